@@ -1,0 +1,6 @@
+"""A Kubernetes batch scheduler. The names in `__all__` are the public Python API; the rest is internal."""
+
+from yk_shim.model.metadata import Conflict, Metadata, Source, resolve_metadata
+
+__version__ = "0.1.0"
+__all__ = ["Conflict", "Metadata", "Source", "resolve_metadata"]

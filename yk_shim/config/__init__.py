@@ -1,0 +1,1 @@
+"""Configuration: text in, frozen values out."""

@@ -1,0 +1,51 @@
+"""The configuration in force in a running process. A bad update never replaces a good one."""
+
+import dataclasses
+from collections.abc import Mapping
+
+from yk_shim.config.errors import ConfigError
+from yk_shim.config.settings import DECLARATIONS, Settings, idle_entries, read_settings
+from yk_shim.config.sources import merge_entries
+from yk_shim.model.objects import ConfigMap
+
+
+class LiveConfig:
+    """`settings` and `entries` are None until a good one has been seen: defaults are no safe stand-in.
+
+    The two are kept apart so that one bad setting does not hold up a change to the queues.
+    """
+
+    def __init__(self, overrides: Mapping[str, str]) -> None:
+        self.overrides = overrides
+        self.settings: Settings | None = None
+        self.entries: Mapping[str, str] | None = None
+        self.problems: tuple[str, ...] = ()
+        self.warnings: tuple[str, ...] = ()
+
+    def update(self, config_maps: Mapping[str, ConfigMap]) -> None:
+        """Take the current ConfigMaps, by name. `problems` and `warnings` then describe them."""
+        if self.settings is not None and not self.settings.hot_refresh:
+            self.warnings = ("the change is ignored until a restart: service.enableConfigHotRefresh is false",)
+            return
+        try:
+            self.entries = merge_entries(config_maps, self.overrides)
+            wanted = read_settings(self.entries)
+        except ConfigError as error:
+            self.problems, self.warnings = error.problems, ()
+            return
+        kept = self._kept_until_restart(wanted)
+        self.settings = dataclasses.replace(wanted, **kept)  # type: ignore[arg-type]
+        self.problems = ()
+        self.warnings = (
+            *(f"setting {DECLARATIONS[name].key} changes only at a restart" for name in kept),
+            *idle_entries(self.entries, self.settings),
+        )
+
+    def _kept_until_restart(self, wanted: Settings) -> dict[str, object]:
+        if self.settings is None:
+            return {}
+        return {
+            name: getattr(self.settings, name)
+            for name, declaration in DECLARATIONS.items()
+            if not declaration.live and getattr(wanted, name) != getattr(self.settings, name)
+        }

@@ -1,0 +1,175 @@
+"""Every setting, declared once: its key, default, reader and meaning."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from yk_shim.config import values
+from yk_shim.config.errors import ConfigError
+from yk_shim.model.policy import MetadataPolicy, Mode, parse_mode
+from yk_shim.model.text import did_you_mean, quoted
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Declaration:
+    key: str
+    default: str
+    parse: Callable[[str], object]
+    meaning: str
+    live: bool
+
+
+def setting(key: str, default: str, parse: Callable[[str], T], meaning: str, *, live: bool = True) -> T:
+    declaration = Declaration(key, default, parse, meaning, live)
+    return dataclasses.field(default=parse(default), metadata={"declaration": declaration})
+
+
+@dataclass(frozen=True)
+class Settings:
+    policy_version: tuple[int, int] = setting(
+        "metadataPolicy.version",
+        "1.7",
+        values.parse_policy_version,
+        "`1.6` warns about inconsistent metadata; `1.7` and later reject it.",
+    )
+    policy_mode: Mode | None = setting(
+        "metadataPolicy.mode", "", parse_mode, "`warn` or `reject` overrides the version."
+    )
+    ignore_legacy_queue: bool = setting(
+        "metadataPolicy.ignoreLegacyQueue",
+        "false",
+        values.parse_bool,
+        "Do not read the `queue` label, for clusters where it means something else.",
+    )
+    unique_app_ids: bool = setting(
+        "admissionController.filtering.generateUniqueAppId",
+        "false",
+        values.parse_bool,
+        "A pod with no application id becomes an application of its own, instead of joining its namespace's.",
+    )
+    policy_group: str = setting(
+        "service.policyGroup",
+        "queues",
+        values.parse_name,
+        "The queues are read from the entry `<policyGroup>.yaml`.",
+        live=False,
+    )
+    hot_refresh: bool = setting(
+        "service.enableConfigHotRefresh",
+        "true",
+        values.parse_bool,
+        "`false` ignores every later change, queues included, until a restart.",
+    )
+    qps: int = setting(
+        "kubernetes.qps", "1000", values.parse_positive_int, "The scheduler's writes per second.", live=False
+    )
+    burst: int = setting(
+        "kubernetes.burst",
+        "1000",
+        values.parse_positive_int,
+        "Writes that may go at once after a quiet time.",
+        live=False,
+    )
+    watch_timeout: int = setting(
+        "kubernetes.watchTimeout",
+        "60s",
+        values.parse_watch_timeout,
+        "How often a watch is renewed. One that has gone silent is noticed a little after this.",
+    )
+    log_level: int = setting("log.level", "INFO", values.parse_log_level, "`DEBUG`, `INFO`, `WARN` or `ERROR`.")
+
+    @cached_property
+    def metadata_policy(self) -> MetadataPolicy:
+        mode = self.policy_mode or ("warn" if self.policy_version < (1, 7) else "reject")
+        return MetadataPolicy(mode, self.ignore_legacy_queue)
+
+    @property
+    def queues_key(self) -> str:
+        return f"{self.policy_group}.yaml"
+
+
+DECLARATIONS: dict[str, Declaration] = {
+    field.name: field.metadata["declaration"] for field in dataclasses.fields(Settings)
+}
+_KEYS = {declaration.key for declaration in DECLARATIONS.values()}
+
+# YuniKorn's keys that are accepted so that its ConfigMaps load, with why each does nothing.
+WITHOUT_EFFECT: dict[str, str] = {
+    "service.clusterId": "nothing shows it",
+    "service.leaderElection": "there is no leader election yet; run one scheduler",
+    "service.schedulingInterval": "the scheduler reacts to events and does not poll",
+    "service.eventChannelCapacity": "there is no internal event channel",
+    "service.dispatchTimeout": "there is no internal event channel",
+    "service.volumeBindTimeout": "volume binding is not supported yet",
+    "service.disableGangScheduling": "gang scheduling is not supported yet",
+    "service.placeholderImage": "gang scheduling is not supported yet",
+    "service.placeholderRunAsUser": "gang scheduling is not supported yet",
+    "service.placeholderRunAsGroup": "gang scheduling is not supported yet",
+    "service.placeholderFsGroup": "gang scheduling is not supported yet",
+    "service.operatorPlugins": "YuniKorn 1.9 ignores it too",
+    "service.nodeInstanceTypeNodeLabelKey": "YuniKorn 1.9 ignores it too",
+    "service.instanceTypeNodeLabelKey": "YuniKorn 1.9 ignores it too",
+    "admissionController.filtering.defaultQueue": "YuniKorn 1.9 ignores it too; use a placement rule",
+    "admissionController.webHook.schedulerServiceAddress": "the webhook does not call the scheduler",
+}
+_LOGGER_LEVEL = re.compile(r"log\..+\.level")
+
+
+def read_settings(entries: Mapping[str, str]) -> Settings:
+    """Raises ConfigError with every value that cannot be read."""
+    read: dict[str, Any] = {}
+    problems = []
+    for name, declaration in DECLARATIONS.items():
+        if declaration.key not in entries:
+            continue
+        # An editor or `--from-file` leaves a byte order mark or a final line break around a value.
+        text = entries[declaration.key].removeprefix("\ufeff").strip()
+        try:
+            read[name] = declaration.parse(text)
+        except ValueError as error:
+            problems.append(f"setting {declaration.key}={quoted(text)}: {error}")
+    if problems:
+        raise ConfigError(*problems)
+    return Settings(**read)
+
+
+def is_known(key: str) -> bool:
+    return key in _KEYS or key in WITHOUT_EFFECT or key.endswith(".yaml") or bool(_LOGGER_LEVEL.fullmatch(key))
+
+
+def unknown_key(key: str, queues_key: str = "queues.yaml") -> str:
+    return f"unknown setting {quoted(key)}{did_you_mean(key, [*_KEYS, queues_key], cutoff=0.8)}"
+
+
+def idle_entries(entries: Mapping[str, str], settings: Settings) -> list[str]:
+    """A warning for each entry that is accepted and does nothing."""
+    warnings = []
+    for key in sorted(entries.keys() - _KEYS - {settings.queues_key}):
+        if key in WITHOUT_EFFECT:
+            warnings.append(f"setting {key} has no effect: {WITHOUT_EFFECT[key]}")
+        elif _LOGGER_LEVEL.fullmatch(key):
+            warnings.append(f"setting {quoted(key)} has no effect: log.level sets the level of all loggers")
+        elif key.endswith(".yaml"):
+            warnings.append(f"entry {quoted(key)} is not read: the queues come from {settings.queues_key}")
+        else:
+            warnings.append(unknown_key(key, settings.queues_key))
+    return warnings
+
+
+def parse_overrides(assignments: list[str]) -> dict[str, str]:
+    """Read `--set KEY=VALUE` flags. Unlike in a ConfigMap, an unknown key is an error."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise ConfigError(f"--set {quoted(assignment)}: write KEY=VALUE")
+        if not is_known(key):
+            raise ConfigError(f"--set: {unknown_key(key)}")
+        overrides[key] = value
+    read_settings(overrides)
+    return overrides

@@ -1,0 +1,68 @@
+"""Readers for single setting values. Each raises ValueError with what to write instead."""
+
+import re
+
+_VERSION = re.compile(r"[vV]?([0-9]{1,6})(?:\.([0-9]{1,6}))?(?:\.([0-9]{1,6}))?(?:[-+][0-9A-Za-z.+-]+)?")
+_DURATION_PART = re.compile(r"([0-9]{1,18}(?:\.[0-9]{0,18})?|\.[0-9]{1,18})(ns|us|µs|ms|s|m|h)")
+_SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
+_LOG_LEVELS = {"DEBUG": 10, "INFO": 20, "WARN": 30, "ERROR": 40, "DPANIC": 50, "PANIC": 50, "FATAL": 50}
+
+
+def parse_policy_version(text: str) -> tuple[int, int]:
+    """Major and minor version; a patch level never changes the policy."""
+    match = _VERSION.fullmatch(text)
+    if match is None:
+        raise ValueError("write a version, such as 1.6 or 1.7")
+    version = int(match[1]), int(match[2] or 0)
+    if version < (1, 6):
+        hint = '; in YAML, write "1.10" with quotes, or it is read as the number 1.1' if text == "1.1" else ""
+        raise ValueError(f"versions below 1.6 are not supported; use 1.6 to warn or 1.7 to reject{hint}")
+    return version
+
+
+def parse_bool(text: str) -> bool:
+    if text.lower() in ("true", "t", "1"):
+        return True
+    if text.lower() in ("false", "f", "0"):
+        return False
+    raise ValueError("use true or false")
+
+
+def parse_positive_int(text: str) -> int:
+    if not re.fullmatch(r"\+?[0-9]{1,18}", text) or int(text) == 0:
+        raise ValueError("write a whole number above 0")
+    return int(text)
+
+
+def parse_duration(text: str) -> float:
+    """Seconds, from Go's notation."""
+    unsigned = text.removeprefix("+")
+    if unsigned == "0":
+        return 0.0
+    if not unsigned or len(unsigned) > 100 or _DURATION_PART.sub("", unsigned):
+        raise ValueError("write a duration with its unit, such as 500ms, 30s or 1h30m")
+    return sum(float(number) * _SECONDS_IN[unit] for number, unit in _DURATION_PART.findall(unsigned))
+
+
+def parse_watch_timeout(text: str) -> int:
+    seconds = parse_duration(text)
+    if not 1 <= seconds <= 3600:
+        raise ValueError("write a duration from 1s to 1h")
+    return round(seconds)
+
+
+def parse_name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,240}", text):
+        raise ValueError("use only letters, digits, '.', '_' and '-'")
+    return text
+
+
+def parse_log_level(text: str) -> int:
+    """A level of Python's logging, from YuniKorn's name or number for it."""
+    if re.fullmatch(r"-?[0-9]{1,9}", text):
+        levels = list(_LOG_LEVELS.values())
+        return levels[min(max(int(text) + 1, 0), len(levels) - 1)]
+    name = "WARN" if text.upper() == "WARNING" else text.upper()
+    if name not in _LOG_LEVELS:
+        raise ValueError("use DEBUG, INFO, WARN or ERROR")
+    return _LOG_LEVELS[name]

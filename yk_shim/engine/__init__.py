@@ -1,0 +1,1 @@
+"""Events in, effects out. No I/O, clock or threads."""

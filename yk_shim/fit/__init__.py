@@ -1,0 +1,1 @@
+"""Which node can take a pod: the node table, filters and scores."""

@@ -1,0 +1,1 @@
+"""The only client of the Kubernetes API server."""

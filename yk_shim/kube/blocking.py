@@ -1,0 +1,93 @@
+"""Calls to the API server for commands and tools that have no event loop. Objects are plain dicts."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import urlencode
+
+import urllib3
+
+from yk_shim.kube.credentials import Credentials
+from yk_shim.kube.errors import ApiError, ClusterError
+
+Json = dict[str, Any]
+
+
+class BlockingClient:
+    """Safe to share between threads. Raises ApiError for an error status, else ClusterError."""
+
+    def __init__(self, credentials: Credentials, *, connections: int = 16) -> None:
+        self._credentials = credentials
+        options: dict[str, Any] = {
+            "ssl_context": credentials.ssl_context,
+            "cert_reqs": credentials.ssl_context.verify_mode,
+            "server_hostname": credentials.server_name,
+            "maxsize": connections,
+            "retries": False,
+            "timeout": urllib3.Timeout(connect=10, read=40),
+        }
+        self._pool = (
+            urllib3.ProxyManager(credentials.proxy, **options) if credentials.proxy else urllib3.PoolManager(**options)
+        )
+
+    def close(self) -> None:
+        self._pool.clear()
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        params: Mapping[str, str] | None = None,
+        content_type: str = "application/json",
+    ) -> urllib3.BaseHTTPResponse:
+        """The whole reply, for callers that need its headers."""
+        credentials = self._credentials
+        if credentials.claim_renewal():
+            credentials.renew()
+        try:
+            reply = self._pool.request(
+                method,
+                credentials.server + path + (f"?{urlencode(params)}" if params else ""),
+                body=None if body is None else json.dumps(body).encode(),
+                headers=credentials.headers | {"Content-Type": content_type},
+            )
+        except urllib3.exceptions.HTTPError as error:
+            cause = error.__cause__ or error
+            raise ClusterError(f"cannot reach the API server at {credentials.server}: {cause}") from error
+        if reply.status == 401:
+            credentials.refused()
+        if reply.status >= 300:
+            raise ApiError.from_reply(reply.status, reply.data, reply.headers.get("Retry-After"))
+        return reply
+
+    def get(self, path: str, **params: str) -> Json:
+        return _json(self.send("GET", path, params=params))
+
+    def create(self, path: str, body: Json) -> Json:
+        return _json(self.send("POST", path, body))
+
+    def patch(self, path: str, body: Json) -> Json:
+        """A JSON merge patch."""
+        return _json(self.send("PATCH", path, body, content_type="application/merge-patch+json"))
+
+    def delete(self, path: str, **params: str) -> Json:
+        return _json(self.send("DELETE", path, params=params))
+
+    def list_all(self, path: str, **params: str) -> Iterator[Json]:
+        params = {"limit": "500", **params}
+        while True:
+            page = self.get(path, **params)
+            yield from page.get("items") or ()
+            params["continue"] = page["metadata"].get("continue", "")
+            if not params["continue"]:
+                return
+
+
+def _json(reply: urllib3.BaseHTTPResponse) -> Json:
+    try:
+        decoded: Json = json.loads(reply.data)
+    except ValueError as error:
+        raise ClusterError("the reply is not JSON; check the server address in the kubeconfig") from error
+    return decoded

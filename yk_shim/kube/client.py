@@ -1,0 +1,98 @@
+"""Calls to the API server from an event loop. Nothing is retried here: callers know what is safe to repeat."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Self
+
+import aiohttp
+import msgspec
+
+from yk_shim.kube.credentials import Credentials
+from yk_shim.kube.errors import ApiError, ClusterError
+
+JSON = "application/json"
+STRATEGIC_MERGE = "application/strategic-merge-patch+json"
+
+# The API server gives up on a write after 34 s; until then an answer may still come.
+_REQUEST_SECONDS = 40.0
+_CONNECT_SECONDS = 10.0
+
+
+class ApiClient:
+    def __init__(self, credentials: Credentials) -> None:
+        self._credentials = credentials
+
+    async def __aenter__(self) -> Self:
+        # Callers bound their own concurrency, and a watch must never wait for a free connection.
+        connector = aiohttp.TCPConnector(ssl=self._credentials.ssl_context, limit=0)
+        self._session = aiohttp.ClientSession(
+            connector=connector,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            # Compressing a list costs the API server more time than sending it.
+            skip_auto_headers=["Accept-Encoding"],
+        )
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        params: Mapping[str, str] | None = None,
+        content_type: str = JSON,
+        seconds: float = _REQUEST_SECONDS,
+    ) -> bytes:
+        """The reply's body. Raises ApiError for an error status and ClusterError when there is no answer."""
+        timeout = aiohttp.ClientTimeout(total=seconds, sock_connect=_CONNECT_SECONDS)
+        async with self._open(method, path, body, params, content_type, timeout) as reply:
+            return await reply.read()
+
+    @asynccontextmanager
+    async def stream(
+        self, path: str, params: Mapping[str, str], *, silence_seconds: float
+    ) -> AsyncIterator[AsyncIterator[bytes]]:
+        """The chunks of a long reply. Raises ClusterError when nothing arrives for `silence_seconds`."""
+        timeout = aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=silence_seconds)
+        async with self._open("GET", path, None, params, JSON, timeout) as reply:
+            yield reply.content.iter_any()
+
+    @asynccontextmanager
+    async def _open(
+        self,
+        method: str,
+        path: str,
+        body: object,
+        params: Mapping[str, str] | None,
+        content_type: str,
+        limits: aiohttp.ClientTimeout,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        credentials = self._credentials
+        if credentials.claim_renewal():
+            await asyncio.to_thread(credentials.renew)
+        try:
+            async with self._session.request(
+                method,
+                credentials.server + path,
+                params=params,
+                data=None if body is None else msgspec.json.encode(body),
+                headers=credentials.headers | {"Content-Type": content_type},
+                timeout=limits,
+                server_hostname=credentials.server_name,
+                proxy=credentials.proxy,
+                allow_redirects=False,
+            ) as reply:
+                if reply.status == 401:
+                    credentials.refused()
+                if reply.status >= 300:
+                    raise ApiError.from_reply(reply.status, await reply.read(), reply.headers.get("Retry-After"))
+                yield reply
+        except (aiohttp.ClientError, OSError) as error:
+            cause = "no answer in time" if isinstance(error, TimeoutError) else str(error) or repr(error)
+            if isinstance(error, aiohttp.ClientConnectorError):
+                cause = str(error.os_error)
+            raise ClusterError(f"cannot reach the API server at {credentials.server}: {cause}") from error

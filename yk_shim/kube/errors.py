@@ -1,0 +1,33 @@
+"""What can go wrong in a call to the API server. Library errors are translated to these at the edge."""
+
+import json
+
+from yk_shim.model.text import printable
+
+
+class ClusterError(Exception):
+    """No answer from the API server, or no way to ask. A write that ends so may still have been applied."""
+
+
+class ApiError(ClusterError):
+    """The API server answered with an error."""
+
+    def __init__(self, status: int, message: str, retry_after: float | None = None) -> None:
+        super().__init__(f"the API server answered {status}: {message}")
+        self.status = status
+        self.message = message
+        self.retry_after = retry_after
+
+    @classmethod
+    def from_reply(cls, status: int, body: bytes, retry_after: str | None = None) -> "ApiError":
+        try:
+            message = str(json.loads(body)["message"])
+        except (ValueError, KeyError, TypeError):  # Throttled requests and proxies answer in plain text.
+            message = body[:500].decode(errors="replace").strip()
+        wait = min(float(retry_after), 60.0) if retry_after and retry_after.isdecimal() else None
+        return cls(status, printable(message), wait)
+
+
+def is_transient(error: ClusterError) -> bool:
+    """Whether the very same request may succeed later."""
+    return not isinstance(error, ApiError) or error.status >= 500 or error.status in (401, 408, 429)

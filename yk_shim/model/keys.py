@@ -1,0 +1,22 @@
+"""The names of labels and annotations. YuniKorn's keep their spelling; ours start with `yk-shim/`."""
+
+SCHEDULER_NAME = "yunikorn"
+
+APP_ID = "yunikorn.apache.org/app-id"
+QUEUE = "yunikorn.apache.org/queue"
+LEGACY_APP_ID = "applicationId"
+LEGACY_QUEUE = "queue"
+SPARK_APP_ID = "spark-app-selector"
+
+USER_INFO = "yunikorn.apache.org/user.info"
+LEGACY_USER = "yunikorn.apache.org/username"
+PLACEHOLDER = "internal.yunikorn.apache.org/placeholder"
+MIRROR_POD = "kubernetes.io/config.mirror"
+
+# On a namespace.
+PARENT_QUEUE = "yunikorn.apache.org/parentqueue"
+METADATA_POLICY = "yk-shim/metadata-policy"
+
+# Written on a pod with its Binding, for people and tools to read. The scheduler never reads them back.
+BOUND_APP_ID = "yk-shim/app-id"
+BOUND_QUEUE = "yk-shim/queue"

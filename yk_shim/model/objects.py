@@ -1,0 +1,203 @@
+"""Kubernetes objects, trimmed to the fields that we read. Everything else is skipped while decoding.
+
+They hold no cycles, so the garbage collector need not track them.
+"""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+Quantities = dict[str, str]
+
+
+class Trimmed(Struct, frozen=True, gc=False, rename="camel", omit_defaults=True):
+    pass
+
+
+class OwnerReference(Trimmed, frozen=True):
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class ObjectMeta(Trimmed, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    creation_timestamp: str | None = None
+    deletion_timestamp: str | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: tuple[OwnerReference, ...] = ()
+
+
+class KubeObject(Trimmed, frozen=True):
+    metadata: ObjectMeta
+
+
+class Requirement(Trimmed, frozen=True):
+    key: str = ""
+    operator: str = ""
+    values: tuple[str, ...] = ()
+
+
+class NodeSelectorTerm(Trimmed, frozen=True):
+    match_expressions: tuple[Requirement, ...] = ()
+    match_fields: tuple[Requirement, ...] = ()
+
+
+class NodeSelector(Trimmed, frozen=True):
+    node_selector_terms: tuple[NodeSelectorTerm, ...] | None = None
+
+
+class NodeAffinity(Trimmed, frozen=True):
+    required: NodeSelector | None = field(default=None, name="requiredDuringSchedulingIgnoredDuringExecution")
+
+
+class LabelSelector(Trimmed, frozen=True):
+    match_labels: dict[str, str] = {}
+    match_expressions: tuple[Requirement, ...] = ()
+
+
+class PodAffinityTerm(Trimmed, frozen=True):
+    topology_key: str = ""
+    label_selector: LabelSelector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+
+
+class PodAffinity(Trimmed, frozen=True):
+    required: tuple[PodAffinityTerm, ...] = field(default=(), name="requiredDuringSchedulingIgnoredDuringExecution")
+
+
+class Affinity(Trimmed, frozen=True):
+    node_affinity: NodeAffinity | None = None
+    pod_affinity: PodAffinity | None = None
+    pod_anti_affinity: PodAffinity | None = None
+
+
+class SpreadConstraint(Trimmed, frozen=True):
+    when_unsatisfiable: str = ""
+
+
+class Toleration(Trimmed, frozen=True):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class Requirements(Trimmed, frozen=True):
+    requests: Quantities = {}
+
+
+class ContainerPort(Trimmed, frozen=True):
+    host_port: int = 0
+
+
+class Container(Trimmed, frozen=True):
+    name: str = ""
+    resources: Requirements = Requirements()
+    restart_policy: str = ""
+    ports: tuple[ContainerPort, ...] = ()
+
+
+class ClaimSource(Trimmed, frozen=True):
+    claim_name: str = ""
+
+
+class Volume(Trimmed, frozen=True):
+    name: str = ""
+    persistent_volume_claim: ClaimSource | None = None
+    ephemeral: dict[str, Any] | None = None
+    aws_elastic_block_store: dict[str, Any] | None = None
+    gce_persistent_disk: dict[str, Any] | None = None
+    iscsi: dict[str, Any] | None = None
+    rbd: dict[str, Any] | None = None
+
+
+class Named(Trimmed, frozen=True):
+    name: str = ""
+
+
+class PodSpec(Trimmed, frozen=True):
+    scheduler_name: str = ""
+    node_name: str = ""
+    priority: int = 0
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Requirements | None = None
+    overhead: Quantities | None = None
+    node_selector: dict[str, str] | None = None
+    affinity: Affinity | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    scheduling_gates: tuple[Named, ...] = ()
+    resource_claims: tuple[Named, ...] = ()
+
+
+class Condition(Trimmed, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+
+
+class ContainerStatus(Trimmed, frozen=True):
+    name: str = ""
+    resources: Requirements | None = None
+    allocated_resources: Quantities | None = None
+
+
+class PodStatus(Trimmed, frozen=True):
+    phase: str = ""
+    conditions: tuple[Condition, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class Pod(KubeObject, frozen=True):
+    spec: PodSpec = PodSpec()
+    status: PodStatus = PodStatus()
+
+    def condition(self, kind: str) -> Condition | None:
+        for condition in self.status.conditions:
+            if condition.type == kind:
+                return condition
+        return None
+
+
+class Taint(Trimmed, frozen=True):
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class NodeSpec(Trimmed, frozen=True):
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] = ()
+
+
+class NodeStatus(Trimmed, frozen=True):
+    allocatable: Quantities = {}
+
+
+class Node(KubeObject, frozen=True):
+    spec: NodeSpec = NodeSpec()
+    status: NodeStatus = NodeStatus()
+
+
+class Namespace(KubeObject, frozen=True):
+    pass
+
+
+class Claim(KubeObject, frozen=True):
+    """A PersistentVolumeClaim."""
+
+
+class ConfigMap(KubeObject, frozen=True):
+    data: dict[str, str] = {}
+    binary_data: dict[str, bytes] = {}
