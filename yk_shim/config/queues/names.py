@@ -1,0 +1,22 @@
+"""What a queue, a user and a group may be called."""
+
+import re
+
+MAX_QUEUE_NAME_LENGTH = 64
+
+QUEUE_NAME = re.compile(rf"[a-zA-Z0-9_:#/@-]{{1,{MAX_QUEUE_NAME_LENGTH}}}")
+USER_NAME = re.compile(r"[_a-zA-Z][a-zA-Z0-9:#/_.@-]*[$]?")
+GROUP_NAME = re.compile(r"[_a-zA-Z][a-zA-Z0-9:_.-]*")
+
+
+def is_queue_name(level: str) -> bool:
+    """One level of a path, without dots."""
+    return QUEUE_NAME.fullmatch(level) is not None
+
+
+def is_user_name(name: str) -> bool:
+    return USER_NAME.fullmatch(name) is not None
+
+
+def is_group_name(name: str) -> bool:
+    return GROUP_NAME.fullmatch(name) is not None
