@@ -1,0 +1,80 @@
+{{/* Object names are YuniKorn's and do not depend on the release: a cluster has one scheduler of this name. */}}
+
+{{- define "yk-shim.labels" -}}
+app: yunikorn
+release: {{ .Release.Name | quote }}
+app.kubernetes.io/name: yk-shim
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{/* Takes root and component. */}}
+{{- define "yk-shim.selector" -}}
+app: yunikorn
+component: {{ .component }}
+release: {{ .root.Release.Name | quote }}
+{{- end }}
+
+{{/* Takes root, component and values. The selector's labels win, or the Deployment would not own its pods. */}}
+{{- define "yk-shim.podMetadata" -}}
+labels:
+  {{- merge (include "yk-shim.selector" . | fromYaml) (.values.podLabels | default dict) | toYaml | nindent 2 }}
+{{- with .values.podAnnotations }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/* Takes root and values. */}}
+{{- define "yk-shim.podSpec" -}}
+serviceAccountName: {{ .values.serviceAccount | quote }}
+enableServiceLinks: false
+{{- with .root.Values.imagePullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ . | quote }}
+  {{- end }}
+{{- end }}
+{{- if .values.hostNetwork }}
+hostNetwork: true
+dnsPolicy: ClusterFirstWithHostNet
+{{- end }}
+{{- range $key := list "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+{{- with get $.values $key }}
+{{ dict $key . | toYaml }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "yk-shim.container" -}}
+image: {{ printf "%s:%s" .Values.image.repository (include "yk-shim.text" (.Values.image.tag | default .Chart.AppVersion)) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+env:
+  - name: NAMESPACE
+    value: {{ .Release.Namespace | quote }}
+{{- end }}
+
+{{/* Any value as text. toString would write the number 1000000 as 1e+06. */}}
+{{- define "yk-shim.text" -}}
+{{- if kindIs "string" . }}{{ . }}{{ else }}{{ toJson . }}{{ end }}
+{{- end }}
+
+{{- define "yk-shim.policyVersion" -}}
+{{- $given := .Values.metadataPolicy.version }}
+{{- $version := include "yk-shim.text" $given }}
+{{- if not (regexMatch `^[vV]?[0-9]{1,6}(\.[0-9]{1,6}){0,2}([-+][0-9A-Za-z.+-]+)?$` $version) }}
+  {{- fail (printf "metadataPolicy.version=%q: write a version, such as 1.6 or 1.7" $version) }}
+{{- end }}
+{{- if not (semverCompare ">=1.6" (regexFind `[0-9]+(\.[0-9]+)?` $version)) }}
+  {{- $hint := ternary "" `; in a values file write "1.10" with quotes, or it is read as the number 1.1` (kindIs "string" $given) }}
+  {{- fail (printf "metadataPolicy.version=%s: versions below 1.6 are not supported; use 1.6 to warn or 1.7 to reject%s" $version $hint) }}
+{{- end }}
+{{- $version }}
+{{- end }}
+
+{{/* The processes watch each ConfigMap by name, which lets RBAC limit them to these two. */}}
+{{- define "yk-shim.configMapRule" -}}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [yunikorn-defaults, yunikorn-configs]
+  verbs: [list, watch]
+{{- end }}

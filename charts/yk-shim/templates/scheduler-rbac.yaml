@@ -1,0 +1,71 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ .Values.serviceAccount | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "yk-shim.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: yunikorn-scheduler
+  labels:
+    {{- include "yk-shim.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [nodes, namespaces, persistentvolumeclaims]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods/binding]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: yunikorn-rbac
+  labels:
+    {{- include "yk-shim.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: yunikorn-scheduler
+subjects:
+  - kind: ServiceAccount
+    name: {{ .Values.serviceAccount | quote }}
+    namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: yunikorn-scheduler
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "yk-shim.labels" . | nindent 4 }}
+rules:
+  {{- include "yk-shim.configMapRule" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: yunikorn-rbac
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "yk-shim.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: yunikorn-scheduler
+subjects:
+  - kind: ServiceAccount
+    name: {{ .Values.serviceAccount | quote }}
+    namespace: {{ .Release.Namespace | quote }}

@@ -1,0 +1,73 @@
+{{- if .Values.embedAdmissionController -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ .Values.admissionController.serviceAccount | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "yk-shim.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: yunikorn-admission-controller-cluster-role
+  labels:
+    {{- include "yk-shim.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [yunikorn-admission-controller-mutations]
+    verbs: [list, watch, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [yunikorn-admission-controller-validations]
+    verbs: [list, watch, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: yunikorn-admission-controller-cluster-rbac
+  labels:
+    {{- include "yk-shim.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: yunikorn-admission-controller-cluster-role
+subjects:
+  - kind: ServiceAccount
+    name: {{ .Values.admissionController.serviceAccount | quote }}
+    namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: yunikorn-admission-controller-role
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "yk-shim.labels" . | nindent 4 }}
+rules:
+  {{- include "yk-shim.configMapRule" . | nindent 2 }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [admission-controller-secrets]
+    verbs: [list, watch, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: yunikorn-admission-controller-rbac
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "yk-shim.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: yunikorn-admission-controller-role
+subjects:
+  - kind: ServiceAccount
+    name: {{ .Values.admissionController.serviceAccount | quote }}
+    namespace: {{ .Release.Namespace | quote }}
+{{- end }}
