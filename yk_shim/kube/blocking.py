@@ -43,24 +43,8 @@ class BlockingClient:
         content_type: str = "application/json",
     ) -> urllib3.BaseHTTPResponse:
         """The whole reply, for callers that need its headers."""
-        credentials = self._credentials
-        if credentials.claim_renewal():
-            credentials.renew()
-        try:
-            reply = self._pool.request(
-                method,
-                credentials.server + path + (f"?{urlencode(params)}" if params else ""),
-                body=None if body is None else json.dumps(body).encode(),
-                headers=credentials.headers | {"Content-Type": content_type},
-            )
-        except urllib3.exceptions.HTTPError as error:
-            cause = error.__cause__ or error
-            raise ClusterError(f"cannot reach the API server at {credentials.server}: {cause}") from error
-        if reply.status == 401:
-            credentials.refused()
-        if reply.status >= 300:
-            raise ApiError.from_reply(reply.status, reply.data, reply.headers.get("Retry-After"))
-        return reply
+        content = None if body is None else json.dumps(body).encode()
+        return self._request(method, path, params, content_type, body=content)
 
     def get(self, path: str, **params: str) -> Json:
         return _json(self.send("GET", path, params=params))
@@ -83,6 +67,44 @@ class BlockingClient:
             params["continue"] = page["metadata"].get("continue", "")
             if not params["continue"]:
                 return
+
+    def watch(self, path: str, **params: str) -> Iterator[tuple[str, Json]]:
+        """Each object as ADDED (unless a `resourceVersion` is given), then each change, for half a minute."""
+        params = {"watch": "true", "resourceVersion": "0", "timeoutSeconds": "30", **params}
+        reply = self._request("GET", path, params, "application/json", preload_content=False)
+        try:
+            for line in reply:
+                event = json.loads(line)
+                if event["type"] == "ERROR":
+                    raise ApiError(event["object"]["code"], event["object"]["message"])
+                yield event["type"], event["object"]
+        except (urllib3.exceptions.HTTPError, ValueError) as error:
+            raise ClusterError(f"the watch of {path} broke: {error}") from error
+        finally:
+            reply.close()
+            reply.release_conn()
+
+    def _request(
+        self, method: str, path: str, params: Mapping[str, str] | None, content_type: str, **options: Any
+    ) -> urllib3.BaseHTTPResponse:
+        credentials = self._credentials
+        if credentials.claim_renewal():
+            credentials.renew()
+        try:
+            reply = self._pool.request(
+                method,
+                credentials.server + path + (f"?{urlencode(params)}" if params else ""),
+                headers=credentials.headers | {"Content-Type": content_type},
+                **options,
+            )
+        except urllib3.exceptions.HTTPError as error:
+            cause = error.__cause__ or error
+            raise ClusterError(f"cannot reach the API server at {credentials.server}: {cause}") from error
+        if reply.status == 401:
+            credentials.refused()
+        if reply.status >= 300:
+            raise ApiError.from_reply(reply.status, reply.data, reply.headers.get("Retry-After"))
+        return reply
 
 
 def _json(reply: urllib3.BaseHTTPResponse) -> Json:

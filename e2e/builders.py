@@ -1,0 +1,29 @@
+"""Manifests that only tests need. Pods and nodes are in `yk_shim.sandbox.objects`."""
+
+import json
+
+
+def deployment(pod, replicas=1):
+    """A Deployment with the name of `pod`, and `pod` as its template."""
+    name = pod["metadata"]["name"]
+    metadata = {"labels": pod["metadata"]["labels"] | {"app": name}, "annotations": pod["metadata"]["annotations"]}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": name},
+        "spec": {
+            "replicas": replicas,
+            "selector": {"matchLabels": {"app": name}},
+            "template": {"metadata": metadata, "spec": pod["spec"]},
+        },
+    }
+
+
+def queue_values(*queues):
+    """Chart values for these children of root. A pod goes to the queue it names, else to its namespace's."""
+    partition = {
+        "name": "default",
+        "placementrules": [{"name": "provided"}, {"name": "tag", "value": "namespace", "create": True}],
+        "queues": [{"name": "root", "submitacl": "*", "queues": list(queues)}],
+    }
+    return {"yunikornDefaults": {"queues.yaml": json.dumps({"partitions": [partition]})}}

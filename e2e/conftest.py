@@ -1,0 +1,104 @@
+"""Fixtures for tests against a real control plane.
+
+The whole run shares one control plane, and neighbouring tests that install the same values share the running
+processes: keep such tests together, and compare metrics before and after instead of with zero.
+"""
+
+import itertools
+
+import pytest
+
+from yk_shim.sandbox import objects
+from yk_shim.sandbox.cluster import open_sandbox
+from yk_shim.sandbox.namespace import Namespace
+from yk_shim.sandbox.release import NAMESPACE
+
+_CONFIG_MAPS = f"/api/v1/namespaces/{NAMESPACE}/configmaps"
+_namespace_numbers = itertools.count(1)
+
+
+@pytest.fixture(scope="session")
+def shared_sandbox():
+    with open_sandbox() as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+def sandbox(shared_sandbox):
+    """The cluster, with no nodes and the kubelet running. Whatever the test stops is started again."""
+    shared_sandbox.kubelet.start()
+    yield shared_sandbox
+    shared_sandbox.control_plane.etcd.start()
+    shared_sandbox.control_plane.api_server.start()
+    shared_sandbox.api.delete("/api/v1/nodes")
+
+
+@pytest.fixture
+def api(sandbox):
+    return sandbox.api
+
+
+@pytest.fixture
+def install(sandbox):
+    """`install("key=value", values={...})` returns the release, with these values in force and its processes ready."""
+    release = sandbox.release
+
+    def install(*assignments, values=None):
+        if release.applied != (assignments, values or {}):
+            release.kill()  # A running process would take the new settings up at a moment that we cannot see.
+            release.apply(*assignments, values=values)
+        release.start()
+        return release
+
+    yield install
+    sandbox.control_plane.api_server.start()
+    if sandbox.api.delete(_CONFIG_MAPS, fieldSelector="metadata.name=yunikorn-configs")["items"]:
+        release.kill()
+
+
+@pytest.fixture
+def add_node(sandbox):
+    """`add_node("name", cpu="2", taints=[...])` takes the arguments of `objects.node`."""
+    return lambda name="node-1", **details: sandbox.kubelet.register(objects.node(name, **details))
+
+
+@pytest.fixture
+def new_namespace(sandbox):
+    """`new_namespace(annotations)` returns a Namespace that is emptied after the test."""
+    made = []
+
+    def new_namespace(annotations=None):
+        made.append(Namespace(sandbox.api, f"test-{next(_namespace_numbers)}", annotations))
+        return made[-1]
+
+    yield new_namespace
+    sandbox.control_plane.api_server.start()
+    for namespace in made:
+        namespace.empty()
+
+
+@pytest.fixture
+def namespace(new_namespace):
+    return new_namespace()
+
+
+@pytest.fixture
+def controllers(sandbox, namespace):
+    """kube-controller-manager. It ends before `namespace` is emptied, so that it cannot replace the pods."""
+    process = sandbox.control_plane.controller_manager()
+    process.start()
+    yield process
+    process.kill()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """Adds the end of each process's log to the report of a failure."""
+    report = yield
+    sandbox = (getattr(item, "funcargs", None) or {}).get("shared_sandbox")
+    if report.failed and sandbox is not None:
+        for name, process in sandbox.workspace.processes.items():
+            lines = 40 if name in ("scheduler", "webhook") else 5
+            state = "running" if process.running else "not running"
+            report.sections.append((f"log of {name} ({state})", process.log_tail(lines)))
+    return report

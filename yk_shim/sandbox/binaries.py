@@ -1,0 +1,60 @@
+"""The control plane's programs: from $KUBEBUILDER_ASSETS, else fetched once into the user's cache folder."""
+
+import fcntl
+import hashlib
+import os
+import platform
+import shutil
+from pathlib import Path
+
+from yk_shim.sandbox.download import download
+from yk_shim.sandbox.errors import SandboxError
+
+PACKAGES = ("kubernetes-server==1.34.3", "kubernetes-client==1.34.3", "etcd==3.4.16", "kubernetes-helm==4.2.0")
+PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "helm")
+
+
+def find_program(name: str) -> Path:
+    """Fetches only when asked for a program that the user's own folder lacks; it seldom has Helm."""
+    if assets := os.environ.get("KUBEBUILDER_ASSETS"):
+        if not Path(assets).is_dir():
+            raise SandboxError(f"KUBEBUILDER_ASSETS={assets} is not a folder; correct it or unset it")
+        if own := shutil.which(name, path=assets):
+            return Path(own).absolute()
+    folder = _cache_folder()
+    program = folder / "bin" / name
+    if not program.exists():
+        try:
+            _fetch(folder)
+        except OSError as error:
+            raise SandboxError(
+                f"cannot store the control plane in {folder.parent}: {error.strerror or error}; "
+                "set XDG_CACHE_HOME to a writable folder with 1 GB free"
+            ) from error
+    return program
+
+
+def _cache_folder() -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
+    pins = hashlib.sha256(" ".join(PACKAGES + PROGRAMS).encode()).hexdigest()[:8]
+    return cache / "yk-shim" / f"control-plane-{platform.machine()}-{pins}"
+
+
+def _fetch(folder: Path) -> None:
+    """`folder` appears whole or not at all, and a second run waits for the first instead of fetching too."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with (folder.parent / "fetch.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if all((folder / "bin" / name).exists() for name in PROGRAMS):
+            return
+        scratch = folder.parent / "partial"
+        shutil.rmtree(scratch, ignore_errors=True)  # Left by a run that was killed.
+        try:
+            prefix = download(PACKAGES, scratch)
+            for program in (prefix / "bin").iterdir():
+                if program.name not in PROGRAMS:
+                    program.unlink()  # Half of the size: kubelet, kubeadm and the like.
+            shutil.rmtree(folder, ignore_errors=True)
+            prefix.rename(folder)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)

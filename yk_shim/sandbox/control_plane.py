@@ -1,0 +1,160 @@
+"""etcd and kube-apiserver, and on request kube-controller-manager and kube-scheduler."""
+
+import json
+import secrets
+from pathlib import Path
+
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from yk_shim.kube.blocking import BlockingClient
+from yk_shim.kube.credentials import Credentials
+from yk_shim.kube.errors import ClusterError
+from yk_shim.sandbox.binaries import find_program
+from yk_shim.sandbox.probes import answers
+from yk_shim.sandbox.process import Process
+from yk_shim.sandbox.workspace import Workspace
+
+_CONTROLLERS = "deployment,replicaset,statefulset,job,garbagecollector,namespace"
+_TOKEN_SECONDS = 30 * 24 * 3600
+
+
+class ControlPlane:
+    """Running once constructed. `api` and `kubeconfig` are the administrator's, and skip RBAC and throttling."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._token = secrets.token_hex(16)
+        self._certificate = workspace.folder / "certificates" / "apiserver.crt"
+        etcd_url = f"http://{workspace.address}:{workspace.free_port()}"
+        port = workspace.free_port()
+        self.server = f"https://{workspace.address}:{port}"
+        self.kubeconfig = self._write_kubeconfig("admin", self._token)
+        self.etcd = self._etcd(etcd_url)
+        self.api_server = self._api_server(etcd_url, port)
+        self.etcd.start()
+        self.api_server.start()
+        self.api = BlockingClient(Credentials(self.kubeconfig))
+
+    def kubeconfig_for(self, namespace: str, service_account: str) -> Path:
+        """Credentials with exactly the rights of a service account."""
+        granted = self.api.create(
+            f"/api/v1/namespaces/{namespace}/serviceaccounts/{service_account}/token",
+            {"spec": {"expirationSeconds": _TOKEN_SECONDS}},
+        )
+        return self._write_kubeconfig(f"{namespace}.{service_account}", granted["status"]["token"])
+
+    def controller_manager(self) -> Process:
+        """Not started yet. It makes pods from workloads."""
+        command = [
+            str(find_program("kube-controller-manager")),
+            f"--kubeconfig={self.kubeconfig}",
+            f"--controllers={_CONTROLLERS}",
+            "--secure-port=0",
+            "--leader-elect=false",
+            "--kube-api-qps=200",
+            "--kube-api-burst=400",
+        ]
+        return self._workspace.process("kube-controller-manager", command)
+
+    def kube_scheduler(self) -> Process:
+        """Not started yet. It runs as a service account with its built-in roles, and with no rate limit."""
+        name = "kube-scheduler"
+        if name in self._workspace.processes:
+            return self._workspace.processes[name]
+        self.api.create("/api/v1/namespaces/kube-system/serviceaccounts", {"metadata": {"name": name}})
+        for role in ("system:kube-scheduler", "system:volume-scheduler"):
+            binding = {
+                "metadata": {"name": f"sandbox:{role}"},
+                "roleRef": {"kind": "ClusterRole", "name": role},
+                "subjects": [{"kind": "ServiceAccount", "namespace": "kube-system", "name": name}],
+            }
+            self.api.create("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", binding)
+        configuration = {
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "leaderElection": {"leaderElect": False},
+            # client-go reads a negative rate as no limit.
+            "clientConnection": {"kubeconfig": str(self.kubeconfig_for("kube-system", name)), "qps": -1},
+        }
+        file = self._write("kube-scheduler.json", json.dumps(configuration))
+        return self._workspace.process(name, [find_program(name), f"--config={file}", "--secure-port=0"])
+
+    def _etcd(self, url: str) -> Process:
+        workspace = self._workspace
+        peer_url = f"http://{workspace.address}:{workspace.free_port()}"
+        command = [
+            str(find_program("etcd")),
+            f"--data-dir={workspace.folder / 'etcd'}",
+            f"--listen-client-urls={url}",
+            f"--advertise-client-urls={url}",
+            f"--listen-peer-urls={peer_url}",
+            f"--initial-advertise-peer-urls={peer_url}",
+            f"--initial-cluster=default={peer_url}",
+            # A lone member still sits out one election before it serves.
+            "--heartbeat-interval=20",
+            "--election-timeout=100",
+            "--unsafe-no-fsync",
+        ]
+        return workspace.process("etcd", command, ready=lambda: answers(f"{url}/health"))
+
+    def _api_server(self, etcd_url: str, port: int) -> Process:
+        workspace = self._workspace
+        key = self._write("service-accounts.key", _new_private_key())
+        tokens = self._write("tokens.csv", f"{self._token},admin,admin,system:masters\n")
+        command = [
+            str(find_program("kube-apiserver")),
+            f"--etcd-servers={etcd_url}",
+            f"--bind-address={workspace.address}",
+            f"--advertise-address={workspace.address}",
+            f"--secure-port={port}",
+            f"--cert-dir={self._certificate.parent}",
+            f"--token-auth-file={tokens}",
+            "--authorization-mode=RBAC",
+            f"--service-account-issuer={self.server}",
+            f"--service-account-key-file={key}",
+            f"--service-account-signing-key-file={key}",
+            # The API server dials a webhook's ClusterIP. On loopback, a local process can listen there.
+            f"--service-cluster-ip-range={workspace.network}",
+            # Endpoints may not hold a loopback address.
+            "--endpoint-reconciler-type=none",
+            # These wait for controllers that do not run here.
+            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+        ]
+        return workspace.process("kube-apiserver", command, ready=self._is_ready)
+
+    def _is_ready(self) -> bool:
+        if not answers(f"{self.server}/readyz"):
+            return False
+        client = BlockingClient(Credentials(self.kubeconfig))
+        try:
+            # The built-in namespaces can appear a moment after readiness.
+            return all(client.get(f"/api/v1/namespaces/{name}") for name in ("default", "kube-system"))
+        except ClusterError:
+            return False
+        finally:
+            client.close()
+
+    def _write_kubeconfig(self, user: str, token: str) -> Path:
+        cluster = {"server": self.server, "certificate-authority": str(self._certificate)}
+        kubeconfig = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "sandbox", "cluster": cluster}],
+            "users": [{"name": user, "user": {"token": token}}],
+            "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": user}}],
+            "current-context": "sandbox",
+        }
+        return self._write(f"{user}.kubeconfig", json.dumps(kubeconfig))
+
+    def _write(self, name: str, text: str) -> Path:
+        file = self._workspace.folder / name
+        file.touch(mode=0o600)
+        file.write_text(text)
+        return file
+
+
+def _new_private_key() -> str:
+    key = ec.generate_private_key(ec.SECP256R1())
+    form = serialization.PrivateFormat.TraditionalOpenSSL
+    return key.private_bytes(serialization.Encoding.PEM, form, serialization.NoEncryption()).decode()

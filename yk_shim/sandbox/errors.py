@@ -1,0 +1,5 @@
+"""How the sandbox gives up."""
+
+
+class SandboxError(Exception):
+    """A part of the sandbox is missing, did not start, or did not reach the state that was awaited."""

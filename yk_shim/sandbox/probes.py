@@ -1,0 +1,50 @@
+"""Reading the health and the metrics of the sandbox's own processes."""
+
+import http.client
+import ssl
+from urllib.parse import urlsplit
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from yk_shim.sandbox.errors import SandboxError
+
+# Like a kubelet's probes, these do not verify: the servers make their own certificates.
+_UNVERIFIED = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+_UNVERIFIED.check_hostname = False
+_UNVERIFIED.verify_mode = ssl.CERT_NONE
+
+
+def fetch(url: str) -> str:
+    """The body of a 200 reply."""
+    parts = urlsplit(url)
+    connection = (
+        http.client.HTTPSConnection(parts.netloc, timeout=10, context=_UNVERIFIED)
+        if parts.scheme == "https"
+        else http.client.HTTPConnection(parts.netloc, timeout=10)
+    )
+    try:
+        connection.request("GET", parts._replace(scheme="", netloc="").geturl())
+        reply = connection.getresponse()
+        body = reply.read().decode(errors="replace")
+    except (OSError, http.client.HTTPException) as error:
+        raise SandboxError(f"no answer from {url}: {error}") from error
+    finally:
+        connection.close()
+    if reply.status != 200:
+        raise SandboxError(f"{url} answered {reply.status}: {body[:200]}")
+    return body
+
+
+def answers(url: str) -> bool:
+    try:
+        fetch(url)
+    except SandboxError:
+        return False
+    return True
+
+
+def metric(base_url: str, name: str, **labels: str) -> float:
+    """The sum of the samples called `name` that have these labels."""
+    families = text_string_to_metric_families(fetch(f"{base_url}/metrics"))
+    samples = (sample for family in families for sample in family.samples)
+    return sum(sample.value for sample in samples if sample.name == name and labels.items() <= sample.labels.items())

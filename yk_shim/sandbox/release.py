@@ -1,0 +1,122 @@
+"""The chart, installed by Helm, with each of its Deployments run as a local process.
+
+A process gets what its pod would: the rendered arguments and environment, and its service account's token.
+It listens on its Service's ClusterIP, which is where the API server looks for it.
+"""
+
+import sys
+from dataclasses import dataclass
+
+from yk_shim.kube.blocking import Json
+from yk_shim.sandbox.control_plane import ControlPlane
+from yk_shim.sandbox.errors import SandboxError
+from yk_shim.sandbox.helm import Helm
+from yk_shim.sandbox.probes import answers
+from yk_shim.sandbox.process import Process
+from yk_shim.sandbox.workspace import Workspace
+
+NAMESPACE = "yunikorn"
+
+
+@dataclass(frozen=True)
+class _Pod:
+    template: Json
+    process: Process
+    url: str
+
+
+class Release:
+    def __init__(self, workspace: Workspace, control_plane: ControlPlane) -> None:
+        self._workspace = workspace
+        self._control_plane = control_plane
+        self._helm = Helm(control_plane.kubeconfig, NAMESPACE, workspace.folder)
+        self._pods: dict[str, _Pod] = {}
+        # The arguments of the last `apply`, or None while the chart is not installed.
+        self.applied: tuple[tuple[str, ...], Json] | None = None
+
+    @property
+    def scheduler(self) -> Process:
+        return self._pod("scheduler").process
+
+    @property
+    def scheduler_url(self) -> str:
+        return self._pod("scheduler").url
+
+    @property
+    def webhook(self) -> Process:
+        return self._pod("webhook").process
+
+    @property
+    def webhook_url(self) -> str:
+        return self._pod("webhook").url
+
+    def apply(self, *assignments: str, values: Json | None = None) -> None:
+        """`helm upgrade --install`, with `--set` for each assignment and `values` as a values file.
+
+        As in a cluster, a process is replaced only if its pod template changed. `start` runs the new ones.
+        """
+        self.applied = None
+        self._helm.apply(assignments, values or {})
+        deployments = self._control_plane.api.list_all(f"/apis/apps/v1/namespaces/{NAMESPACE}/deployments")
+        templates = (deployment["spec"]["template"] for deployment in deployments)
+        wanted = {template["spec"]["containers"][0]["args"][0]: template for template in templates}
+        for name, pod in list(self._pods.items()):
+            if pod.template != wanted.get(name):
+                self._pods.pop(name).process.kill()
+        for name in wanted.keys() - self._pods.keys():
+            self._pods[name] = self._prepare(name, wanted[name])
+        self.applied = (assignments, values or {})
+
+    def start(self) -> None:
+        """Starts the processes that are not running, and returns when all pass their readiness probes."""
+        for pod in self._pods.values():
+            pod.process.launch()
+        for pod in self._pods.values():
+            pod.process.start()
+
+    def kill(self) -> None:
+        for pod in self._pods.values():
+            pod.process.kill()
+
+    def uninstall(self) -> None:
+        self.kill()
+        self._pods.clear()
+        self.applied = None
+        self._helm.uninstall()
+
+    def _pod(self, name: str) -> _Pod:
+        if name not in self._pods:
+            raise SandboxError(f"the chart, as installed, runs no {name}")
+        return self._pods[name]
+
+    def _prepare(self, name: str, template: Json) -> _Pod:
+        container = template["spec"]["containers"][0]
+        address = self._service_address(template)
+        kubeconfig = self._control_plane.kubeconfig_for(NAMESPACE, template["spec"]["serviceAccountName"])
+        arguments = [f"--listen={address}" if word.startswith("--listen=") else word for word in container["args"]]
+        probe = container["readinessProbe"]["httpGet"]
+        url = f"{probe['scheme'].lower()}://{address}"
+        process = self._workspace.process(
+            name,
+            [sys.executable, "-m", "yk_shim.cli", *arguments, f"--kubeconfig={kubeconfig}"],
+            env={variable["name"]: _value_of(variable) for variable in container.get("env", ())},
+            ready=lambda: answers(url + probe["path"]),
+        )
+        return _Pod(template, process, url)
+
+    def _service_address(self, template: Json) -> str:
+        labels = template["metadata"]["labels"]
+        for service in self._control_plane.api.list_all(f"/api/v1/namespaces/{NAMESPACE}/services"):
+            spec = service["spec"]
+            if spec.get("selector") and spec["selector"].items() <= labels.items():
+                return f"{spec['clusterIP']}:{spec['ports'][0]['port']}"
+        raise SandboxError(f"no Service of the chart selects the pods labelled {labels}")
+
+
+def _value_of(variable: Json) -> str:
+    source = variable.get("valueFrom")
+    if source is None:
+        return str(variable.get("value", ""))
+    if source.get("fieldRef", {}).get("fieldPath") == "metadata.namespace":
+        return NAMESPACE
+    raise SandboxError(f"the sandbox cannot supply the variable {variable['name']} from {source}")
