@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from yk_shim.config import values
 from yk_shim.config.errors import ConfigError
+from yk_shim.config.patterns import Patterns, parse_patterns
 from yk_shim.model.policy import MetadataPolicy, Mode, parse_mode
 from yk_shim.model.text import did_you_mean, quoted
 
@@ -45,6 +46,30 @@ class Settings:
         "false",
         values.parse_bool,
         "Do not read the `queue` label, for clusters where it means something else.",
+    )
+    process_namespaces: Patterns = setting(
+        "admissionController.filtering.processNamespaces",
+        "",
+        parse_patterns,
+        "Namespaces whose pods the webhook sends to this scheduler; empty means all.",
+    )
+    bypass_namespaces: Patterns = setting(
+        "admissionController.filtering.bypassNamespaces",
+        "^kube-system$",
+        parse_patterns,
+        "Exceptions to `processNamespaces`.",
+    )
+    label_namespaces: Patterns = setting(
+        "admissionController.filtering.labelNamespaces",
+        "",
+        parse_patterns,
+        "Namespaces whose pods the webhook labels; empty means all.",
+    )
+    no_label_namespaces: Patterns = setting(
+        "admissionController.filtering.noLabelNamespaces",
+        "",
+        parse_patterns,
+        "Exceptions to `labelNamespaces`.",
     )
     unique_app_ids: bool = setting(
         "admissionController.filtering.generateUniqueAppId",
@@ -115,6 +140,12 @@ WITHOUT_EFFECT: dict[str, str] = {
     "service.nodeInstanceTypeNodeLabelKey": "YuniKorn 1.9 ignores it too",
     "service.instanceTypeNodeLabelKey": "YuniKorn 1.9 ignores it too",
     "admissionController.filtering.defaultQueue": "YuniKorn 1.9 ignores it too; use a placement rule",
+    "admissionController.webHook.amServiceName": "the chart names the webhook's Service",
+    "admissionController.accessControl.bypassAuth": "the webhook does not set or check user.info yet",
+    "admissionController.accessControl.trustControllers": "the webhook does not set or check user.info yet",
+    "admissionController.accessControl.systemUsers": "the webhook does not set or check user.info yet",
+    "admissionController.accessControl.externalUsers": "the webhook does not set or check user.info yet",
+    "admissionController.accessControl.externalGroups": "the webhook does not set or check user.info yet",
     "admissionController.webHook.schedulerServiceAddress": "the webhook does not call the scheduler",
 }
 _LOGGER_LEVEL = re.compile(r"log\..+\.level")

@@ -1,0 +1,112 @@
+"""The webhook's HTTP routes. What a review decides is in `mutate` and `validate`."""
+
+import logging
+import time
+from collections.abc import Callable
+from functools import partial
+
+import flask
+from prometheus_client.exposition import choose_encoder
+from werkzeug.exceptions import BadRequest, HTTPException, RequestEntityTooLarge, UnsupportedMediaType
+
+from admission.mutate import mutate
+from admission.review import Decision, Request, ReviewError, read_review, write_reply
+from admission.scope import Scope
+from admission.state import State
+from admission.templates import read_name
+from admission.validate import validate
+from yk_shim.model.text import quoted
+
+log = logging.getLogger(__name__)
+
+Reviewer = Callable[[Request, Scope], Decision]
+
+# The API server accepts objects of 3 MiB, and the review of an update holds two.
+MAX_BODY_BYTES = 7 * 2**20
+_MAX_DISCARDED_MIB = 64
+_UNKNOWN_UID = "yunikorn-invalid-body"
+
+
+def create_app(state: State) -> flask.Flask:
+    app = flask.Flask(__name__, static_folder=None)
+    for route, reviewer in (("mutate", mutate), ("validate", validate)):
+        observe = state.metrics.review_seconds.labels(route).observe
+        app.add_url_rule(f"/{route}", route, partial(_review, state, reviewer, observe), methods=["POST"])
+
+    @app.get("/health")
+    def health() -> flask.Response:
+        return _text("OK", 200) if state.scope else _text(state.why_not_ready, 503)
+
+    @app.get("/metrics")
+    def metrics() -> flask.Response:
+        encode, content_type = choose_encoder(flask.request.headers.get("Accept", ""))
+        return flask.Response(encode(state.metrics.registry), content_type=content_type)
+
+    @app.errorhandler(HTTPException)
+    def refuse(error: HTTPException) -> flask.Response:
+        if isinstance(error, BadRequest | RequestEntityTooLarge | UnsupportedMediaType):
+            _note_bad_request(state, str(error.description))
+        reply = _text(str(error.description), error.code or 500)
+        reply.headers.extend(header for header in error.get_headers() if header[0] == "Allow")
+        return reply
+
+    return app
+
+
+def _review(state: State, reviewer: Reviewer, observe: Callable[[float], None]) -> flask.Response:
+    started = time.perf_counter()
+    body = _read_body()
+    scope = state.scope
+    if scope is None:
+        # A failed call leaves the outcome to the failure policy, which is the operator's choice.
+        return _text(state.why_not_ready, 503)
+    uid = _UNKNOWN_UID
+    try:
+        request = read_review(body)
+        uid = request.uid
+        decision = reviewer(request, scope)
+        _note_verdict(state, request, decision)
+    except ReviewError as error:
+        _note_bad_request(state, str(error))
+        decision = Decision(denial=str(error))
+    reply = flask.Response(write_reply(uid, decision), content_type="application/json")
+    observe(time.perf_counter() - started)
+    return reply
+
+
+def _read_body() -> bytes:
+    # Granian ends the stream with the body, so Flask's wrappers around it would only add time.
+    environ = flask.request.environ
+    stream = environ["wsgi.input"]
+    body: bytes = stream.read(MAX_BODY_BYTES + 1)
+    if len(body) > MAX_BODY_BYTES:
+        # A client that is still sending when we hang up sees a reset and not our answer.
+        for _ in range(_MAX_DISCARDED_MIB):
+            if not stream.read(2**20):
+                break
+        raise RequestEntityTooLarge(f"the body is over {MAX_BODY_BYTES // 2**20} MiB; send a smaller object")
+    if not body:
+        raise BadRequest("the body is empty; send an AdmissionReview")
+    content_type = environ.get("CONTENT_TYPE", "")
+    if content_type.partition(";")[0].strip().lower() != "application/json":
+        raise UnsupportedMediaType(f"the Content-Type is {quoted(content_type)}; send application/json")
+    return body
+
+
+def _note_verdict(state: State, request: Request, decision: Decision) -> None:
+    if decision.verdict is None or request.dry_run:
+        return
+    if decision.conflicts:
+        name = quoted(f"{request.namespace}/{read_name(request.object)}", limit=320)
+        messages = ". ".join(conflict.message for conflict in decision.conflicts)
+        log.info("%s %s %s: %s", "denied" if decision.denial else "warned about", request.kind.kind, name, messages)
+    state.metrics.count_verdict(request.namespace, decision)
+
+
+def _note_bad_request(state: State, problem: str) -> None:
+    state.metrics.bad_requests.inc()
+    log.warning("bad request to %s: %s", quoted(flask.request.path), problem)
+
+
+def _text(line: str, status: int) -> flask.Response:
+    return flask.Response(line + "\r\n", status, {"X-Content-Type-Options": "nosniff"}, mimetype="text/plain")

@@ -1,0 +1,67 @@
+"""The webhook's Prometheus metrics. Every label has a bounded set of values."""
+
+import re
+import threading
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+from admission.review import Decision
+
+MAX_NAMESPACES = 1000
+# No namespace can have this name.
+_OTHER_NAMESPACES = "_other"
+_NAMESPACE = re.compile(r"[a-z0-9-]{1,63}")
+
+
+class Metrics:
+    """Safe to share between threads."""
+
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        self._verdicts = Counter(
+            "yk_shim_admission_verdicts",
+            "Pods and workloads judged by the metadata rule.",
+            ["verdict", "namespace", "conflict"],
+            registry=self.registry,
+        )
+        self.review_seconds = Histogram(
+            "yk_shim_admission_review_seconds",
+            "Time taken to answer a review.",
+            ["route"],
+            buckets=(0.0005, 0.002, 0.01, 0.05, 0.25, 1),
+            registry=self.registry,
+        )
+        self.bad_requests = Counter(
+            "yk_shim_admission_bad_requests", "Requests that were no readable review.", registry=self.registry
+        )
+        self.config_valid = Gauge(
+            "yk_shim_admission_config_valid",
+            "1 if the settings in the ConfigMaps can be read, else 0.",
+            registry=self.registry,
+        )
+        self.certificate_expiry = Gauge(
+            "yk_shim_admission_certificate_expiry_timestamp_seconds",
+            "When the serving certificate expires.",
+            registry=self.registry,
+        )
+        self._namespaces: set[str] = set()
+        self._lock = threading.Lock()
+
+    def count_verdict(self, namespace: str, decision: Decision) -> None:
+        fields = [conflict.field for conflict in decision.conflicts]
+        conflict = "both" if len(fields) > 1 else fields[0] if fields else "none"
+        with self._lock:
+            if namespace not in self._namespaces:
+                if len(self._namespaces) < MAX_NAMESPACES and _NAMESPACE.fullmatch(namespace):
+                    self._namespaces.add(namespace)
+                else:
+                    namespace = _OTHER_NAMESPACES
+            self._verdicts.labels(decision.verdict, namespace, conflict).inc()
+
+    def forget_namespace(self, namespace: str) -> None:
+        """Makes room again, for clusters that create a namespace for each job."""
+        with self._lock:
+            if namespace in self._namespaces:
+                self._namespaces.remove(namespace)
+                self._verdicts.remove_by_labels({"namespace": namespace})

@@ -1,0 +1,78 @@
+"""The webhook as a process: read the cluster, then serve until a signal comes."""
+
+import asyncio
+import logging
+import signal
+import socket
+from collections.abc import Mapping
+
+from admission.app import create_app
+from admission.errors import StartError
+from admission.server import Server
+from admission.state import State
+from admission.tls.keeper import CertificateKeeper
+from admission.tls.key_pair import KeyPair
+from yk_shim.kube.client import ApiClient
+from yk_shim.kube.config_maps import ConfigMapWatch
+from yk_shim.kube.credentials import Credentials
+from yk_shim.kube.errors import ClusterError
+from yk_shim.kube.watch import Watch
+from yk_shim.model.objects import ConfigMap, Namespace
+
+log = logging.getLogger(__name__)
+
+
+async def run_webhook(credentials: Credentials, listener: socket.socket, state: State, given: KeyPair | None) -> None:
+    """Until SIGTERM or SIGINT. With no `given` key pair it keeps its own. Raises ClusterError or StartError."""
+    server = Server(create_app(state), listener)
+    work = asyncio.create_task(_work(credentials, server, state, given))
+    for stop_signal in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(stop_signal, work.cancel)
+    try:
+        await work
+    except asyncio.CancelledError:
+        log.info("stopping")
+    except ExceptionGroup as group:
+        first: Exception = group
+        while isinstance(first, ExceptionGroup):
+            first = first.exceptions[0]
+        if isinstance(first, ClusterError | StartError):
+            raise first from None
+        raise
+    finally:
+        await server.stop()
+
+
+async def _work(credentials: Credentials, server: Server, state: State, given: KeyPair | None) -> None:
+    configured = asyncio.Event()
+
+    def configure(config_maps: Mapping[str, ConfigMap]) -> None:
+        state.config_maps_changed(config_maps)
+        configured.set()
+
+    def serve_with(key_pair: KeyPair) -> None:
+        server.serve_with(key_pair)
+        state.metrics.certificate_expiry.set(key_pair.expires.timestamp())
+        log.info("serving with a certificate that is valid until %s", key_pair.expires.date())
+
+    async with ApiClient(credentials) as client, asyncio.TaskGroup() as tasks:
+        # Watches retry for ever, which at the start would hide a wrong address or token.
+        await client.request("GET", "/api", seconds=15)
+        timeout = state.watch_timeout
+        config_maps = ConfigMapWatch(client, state.own_namespace, on_change=configure, timeout_seconds=timeout)
+        namespaces = Watch(
+            client,
+            "/api/v1/namespaces",
+            Namespace,
+            on_seen=state.namespace_seen,
+            on_gone=state.namespace_gone,
+            timeout_seconds=timeout,
+        )
+        tasks.create_task(config_maps.run())
+        tasks.create_task(namespaces.run())
+        await configured.wait()
+        await namespaces.listed.wait()
+        if given is None:
+            await CertificateKeeper(client, state.own_namespace, serve_with, timeout).run()
+        else:
+            serve_with(given)

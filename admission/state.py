@@ -1,0 +1,68 @@
+"""What the webhook knows of the cluster. The event loop writes it, and the server's threads read it."""
+
+import logging
+from collections.abc import Mapping
+
+from admission.metrics import Metrics
+from admission.scope import ENABLE_ANNOTATION, LABEL_ANNOTATION, Scope
+from yk_shim.config.live import LiveConfig
+from yk_shim.config.settings import Settings
+from yk_shim.model import keys
+from yk_shim.model.objects import ConfigMap, Namespace, ObjectMeta
+from yk_shim.model.policy import namespace_policy_problem
+from yk_shim.model.text import printable
+
+log = logging.getLogger(__name__)
+
+_NAMESPACE_KEYS = (ENABLE_ANNOTATION, LABEL_ANNOTATION, keys.METADATA_POLICY)
+
+
+class State:
+    """Each change is one assignment of a finished value, so readers need no lock.
+
+    `scope` is None until a good configuration has been seen.
+    """
+
+    def __init__(self, own_namespace: str, overrides: Mapping[str, str]) -> None:
+        self.own_namespace = own_namespace
+        self.metrics = Metrics()
+        self.scope: Scope | None = None
+        self._config = LiveConfig(overrides)
+        self._annotations: dict[str, Mapping[str, str]] = {}
+        self._uids: dict[str, str] = {}
+
+    @property
+    def why_not_ready(self) -> str:
+        problems = "; ".join(self._config.problems) or "the ConfigMaps have not been read"
+        return printable(f"no usable configuration yet: {problems}")
+
+    def watch_timeout(self) -> int:
+        return (self._config.settings or Settings()).watch_timeout
+
+    def config_maps_changed(self, config_maps: Mapping[str, ConfigMap]) -> None:
+        config = self._config
+        config.update(config_maps)
+        self.metrics.config_valid.set(not config.problems)
+        for warning in config.warnings:
+            log.warning("%s", printable(warning))
+        outcome = "the last good settings stay in force" if config.settings else "no review is answered until then"
+        for problem in config.problems:
+            log.error("%s; correct the ConfigMap: %s", printable(problem), outcome)
+        if config.settings is not None and (self.scope is None or self.scope.settings != config.settings):
+            self.scope = Scope(config.settings, self.own_namespace, self._annotations)
+            logging.getLogger().setLevel(config.settings.log_level)
+            log.info("settings loaded; the metadata policy is %s", config.settings.metadata_policy.mode)
+
+    def namespace_seen(self, namespace: Namespace) -> None:
+        metadata = namespace.metadata
+        annotations = {key: metadata.annotations[key] for key in _NAMESPACE_KEYS if key in metadata.annotations}
+        problem = namespace_policy_problem(metadata.name, annotations)
+        if problem and annotations != self._annotations.get(metadata.name):
+            log.warning("%s", problem)
+        self._annotations[metadata.name] = annotations
+        self._uids[metadata.name] = metadata.uid
+
+    def namespace_gone(self, gone: ObjectMeta) -> None:
+        if self._uids.get(gone.name) == gone.uid:
+            del self._uids[gone.name], self._annotations[gone.name]
+            self.metrics.forget_namespace(gone.name)

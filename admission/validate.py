@@ -1,0 +1,56 @@
+"""The review behind /validate: the metadata rule, applied to a pod or to a workload's template. Pure."""
+
+from admission.review import Decision, Request
+from admission.scope import Scope
+from admission.templates import KINDS, POD, Template, read_template
+from yk_shim.model import keys
+from yk_shim.model.metadata import Conflict
+from yk_shim.model.policy import Verdict, namespace_policy_problem
+
+
+def validate(request: Request, scope: Scope) -> Decision:
+    """Raises ReviewError for an object that is not of its kind."""
+    if request.kind not in KINDS or request.operation not in ("CREATE", "UPDATE") or request.sub_resource:
+        return Decision()
+    template = read_template(request.kind, request.object)
+    old = read_template(request.kind, request.old_object, "oldObject") if request.operation == "UPDATE" else None
+    if not _is_ours(template, request, scope):
+        return Decision()
+    conflicts, verdict = _judge(template, request, scope)
+    if old is not None:
+        known = _judge(old, request, scope)[0] if _is_ours(old, request, scope) else ()
+        if conflicts in (known, ()):
+            # Scaling, removing a finalizer and the like must work on objects that predate the rule.
+            return Decision()
+        if (request.kind == POD and template.spec.node_name) or _only_shrinks(conflicts, known):
+            verdict = "warn"
+    return _decision(request, scope, conflicts, verdict)
+
+
+def _is_ours(template: Template, request: Request, scope: Scope) -> bool:
+    if template.spec.scheduler_name == keys.SCHEDULER_NAME:
+        return True
+    is_stored_pod = request.kind == POD and request.operation == "UPDATE"
+    return not is_stored_pod and scope.takes_over(request.namespace, template)
+
+
+def _judge(template: Template, request: Request, scope: Scope) -> tuple[tuple[Conflict, ...], Verdict]:
+    policy = scope.settings.metadata_policy
+    metadata, verdict = policy.judge(template.labels, template.annotations, scope.annotations_of(request.namespace))
+    return () if verdict == "ok" else metadata.conflicts, verdict
+
+
+def _only_shrinks(conflicts: tuple[Conflict, ...], known: tuple[Conflict, ...]) -> bool:
+    """A repair made in several steps brings no conflict in, so no step is refused."""
+    known_sources = {source for conflict in known for source in conflict.sources}
+    return all(known_sources.issuperset(conflict.sources) for conflict in conflicts)
+
+
+def _decision(request: Request, scope: Scope, conflicts: tuple[Conflict, ...], verdict: Verdict) -> Decision:
+    where = "" if request.kind == POD else "pod template: "
+    messages = tuple(where + conflict.message for conflict in conflicts)
+    problem = namespace_policy_problem(request.namespace, scope.annotations_of(request.namespace))
+    problems = (problem,) if problem else ()
+    if verdict == "reject":
+        return Decision(denial=". ".join(messages), warnings=problems, verdict=verdict, conflicts=conflicts)
+    return Decision(warnings=messages + problems, verdict=verdict, conflicts=conflicts)

@@ -1,0 +1,52 @@
+"""`yk-shim webhook`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from yk_shim.cli import options
+
+TlsCert = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE",
+        help="Serve this certificate, and touch no Secret or webhook configuration. Default: make and publish one.",
+        show_default=False,
+    ),
+]
+TlsKey = Annotated[Path | None, typer.Option(metavar="FILE", help="The key of --tls-cert.", show_default=False)]
+
+
+def webhook(
+    kubeconfig: options.Kubeconfig = None,
+    namespace: options.OwnNamespace = "default",
+    listen: options.Listen = "127.0.0.1:9089",
+    assignments: options.Assignments = None,
+    tls_cert: TlsCert = None,
+    tls_key: TlsKey = None,
+) -> None:
+    """Run the admission webhook: send pods to the scheduler, and check their application id and queue."""
+    address = options.read_address(listen)
+    namespace = options.read_namespace(namespace)
+    overrides = options.read_overrides(assignments)
+    if (tls_cert is None) != (tls_key is None):
+        options.fail("give both --tls-cert and --tls-key, or neither", options.USAGE_ERROR)
+
+    import asyncio
+
+    from admission import server
+    from admission.errors import StartError
+    from admission.process import run_webhook
+    from admission.state import State
+    from admission.tls.key_pair import read_key_pair
+    from yk_shim.kube.credentials import Credentials
+    from yk_shim.kube.errors import ClusterError
+
+    options.start_logging()
+    try:
+        key_pair = read_key_pair(tls_cert, tls_key) if tls_cert and tls_key else None
+        with server.listen(*address) as listener:
+            asyncio.run(run_webhook(Credentials(kubeconfig), listener, State(namespace, overrides), key_pair))
+    except (ClusterError, StartError) as error:
+        options.fail(str(error))

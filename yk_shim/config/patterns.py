@@ -1,0 +1,42 @@
+"""Lists of patterns in settings. They are RE2, as in YuniKorn, so no pattern can make matching slow."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import re2
+
+from yk_shim.model.text import printable, quoted
+
+# A comma separates patterns, except in a repetition such as {1,3}, in a class, or after a backslash.
+_ITEM = re.compile(r"(?:\\.|\{[0-9]{1,4},[0-9]{0,4}\}|\[[^\[\]]*\]|[^,])+")
+
+
+@dataclass(frozen=True)
+class Patterns:
+    texts: tuple[str, ...]
+    compiled: tuple[Any, ...] = field(compare=False, repr=False)
+
+    def __bool__(self) -> bool:
+        return bool(self.texts)
+
+    def match(self, name: str) -> bool:
+        """Whether any pattern is found anywhere in the name."""
+        return any(pattern.search(name) for pattern in self.compiled)
+
+
+def parse_patterns(text: str) -> Patterns:
+    texts = tuple(item.strip() for item in _ITEM.findall(text) if item.strip())
+    return Patterns(texts, tuple(map(_compile, texts)))
+
+
+def _compile(text: str) -> Any:
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(text, options)
+    except re2.error as error:
+        reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+        raise ValueError(
+            f"{quoted(text)} is not an RE2 pattern ({printable(reason[:100])}); write patterns such as ^spark-,^ray$"
+        ) from error
