@@ -38,7 +38,14 @@ clean:
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "yk-shim needs Python 3.11 or newer; try: make PYTHON=python3.11 $(MAKECMDGOALS)"; exit 1; }
-	$(PYTHON) -m venv $(VENV)
+	@# Debian and Ubuntu ship Python without ensurepip; a system pip can stand in for it.
+	@if $(PYTHON) -c 'import ensurepip' 2>/dev/null; then \
+		$(PYTHON) -m venv $(VENV); \
+	elif $(PYTHON) -m pip --version >/dev/null 2>&1; then \
+		$(PYTHON) -m venv --without-pip $(VENV) && $(PYTHON) -m pip --python $(BIN)/python install --quiet pip; \
+	else \
+		$(PYTHON) -c 'import sys; sys.exit("This Python has no pip. Run: sudo apt install python3.%d-venv" % sys.version_info[1])'; \
+	fi
 
 $(VENV)/demo.installed: setup.cfg constraints.txt | $(BIN)/pip
 	@echo "Installing yk-shim into $(VENV) ..."

@@ -1,0 +1,40 @@
+"""Runs the cases that are named, or all of them."""
+
+import argparse
+import os
+import platform
+import sys
+from collections.abc import Callable
+
+from rich.console import Console
+
+from benchmarks.bind_rate import bind_rate
+from yk_shim.kube.errors import ClusterError
+from yk_shim.sandbox.errors import SandboxError
+
+# Each takes the factor for its sizes, and prints its own result.
+CASES: dict[str, Callable[[float, Console], None]] = {"bind-rate": bind_rate}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"one of: {', '.join(CASES)}")
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the numbers of nodes and pods")
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.cases if name not in CASES]:
+        parser.error(f"there is no case {unknown[0]}; choose from: {', '.join(CASES)}")
+    if not 0.01 <= arguments.scale <= 100:
+        parser.error(f"--scale {arguments.scale:g}: use a number from 0.01 to 100")
+    console = Console(highlight=False, markup=False)
+    console.print(f"{len(os.sched_getaffinity(0))} cores, {platform.machine()}, Python {platform.python_version()}")
+    try:
+        for name in arguments.cases or CASES:
+            CASES[name](arguments.scale, console)
+    except (SandboxError, ClusterError) as error:
+        sys.exit(f"benchmarks: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""`yk-shim demo`: pods with good and inconsistent metadata, submitted under each policy."""

@@ -1,0 +1,80 @@
+"""The demo's queues and pods, and what should become of each pod."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from yk_shim.kube.blocking import Json
+from yk_shim.model import keys
+from yk_shim.sandbox import objects
+
+Fate = Literal["Running", "Warned", "Denied", "Failed", "Stuck"]
+
+QUEUES = """\
+partitions:
+  - name: default
+    placementrules:
+      - name: provided
+      - {name: tag, value: namespace, create: true}
+    queues:
+      - name: root
+        submitacl: "*"
+        queues:
+          - name: batch
+          - name: adhoc
+"""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`Warned` runs too. Only a pod that runs has a queue and an application."""
+
+    fate: Fate
+    queue: str = ""
+    app_id: str = ""
+    message: str = field(default="", compare=False)
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    labels: dict[str, str]
+    annotations: dict[str, str]
+    queue: str
+    app_id: str
+    consistent: bool
+
+    @property
+    def pod(self) -> Json:
+        return objects.pod(self.name, labels=self.labels, annotations=self.annotations)
+
+    def expected(self, if_inconsistent: Fate) -> Outcome:
+        fate = "Running" if self.consistent else if_inconsistent
+        return Outcome(fate, self.queue, self.app_id) if fate in ("Running", "Warned") else Outcome(fate)
+
+
+GOOD = Case("good", {keys.APP_ID: "etl", keys.QUEUE: "root.batch"}, {}, "root.batch", "etl", consistent=True)
+SPARK = Case(
+    "spark",
+    {keys.LEGACY_APP_ID: "pi", keys.SPARK_APP_ID: "spark-8f3a", keys.LEGACY_QUEUE: "root.adhoc"},
+    {},
+    "root.adhoc",
+    "pi",
+    consistent=True,
+)
+TWO_QUEUES = Case(
+    "two-queues",
+    {keys.APP_ID: "report", keys.QUEUE: "root.batch", keys.LEGACY_QUEUE: "root.adhoc"},
+    {},
+    "root.batch",
+    "report",
+    consistent=False,
+)
+TWO_APP_IDS = Case(
+    "two-app-ids",
+    {keys.QUEUE: "root.adhoc", keys.LEGACY_APP_ID: "tune"},
+    {keys.APP_ID: "train"},
+    "root.adhoc",
+    "train",
+    consistent=False,
+)
+CASES = (GOOD, SPARK, TWO_QUEUES, TWO_APP_IDS)

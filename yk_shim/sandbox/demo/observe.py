@@ -1,0 +1,41 @@
+"""Submits a pod and reads from the cluster what became of it, with no regard to what should have."""
+
+from yk_shim.kube.blocking import Json
+from yk_shim.kube.errors import ApiError
+from yk_shim.model import keys
+from yk_shim.sandbox.demo.cases import Outcome
+from yk_shim.sandbox.errors import SandboxError
+from yk_shim.sandbox.namespace import Namespace
+
+_DENIAL = "denied the request: "
+
+
+def observe(namespace: Namespace, manifest: Json) -> Outcome:
+    try:
+        warnings = namespace.submit(manifest)
+    except ApiError as error:
+        if _DENIAL not in error.message:
+            raise
+        return Outcome("Denied", message=error.message.partition(_DENIAL)[2])
+    try:
+        pod = namespace.wait_for(
+            manifest["metadata"]["name"], lambda pod: pod["status"]["phase"] != "Pending", "running or failed"
+        )
+    except SandboxError as error:
+        return Outcome("Stuck", message=str(error))
+    if pod["status"]["phase"] == "Failed":
+        return Outcome("Failed", message=pod["status"].get("message", ""))
+    annotations = pod["metadata"].get("annotations", {})
+    queue, app_id = annotations.get(keys.BOUND_QUEUE, ""), annotations.get(keys.BOUND_APP_ID, "")
+    return Outcome("Warned" if warnings else "Running", queue, app_id, " ".join(warnings))
+
+
+def is_denied(namespace: Namespace, manifest: Json) -> bool:
+    """Asks by a dry run, which creates nothing."""
+    try:
+        namespace.submit(manifest, dry_run=True)
+    except ApiError as error:
+        if _DENIAL not in error.message:
+            raise
+        return True
+    return False

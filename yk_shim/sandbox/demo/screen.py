@@ -1,0 +1,95 @@
+"""What the demo prints. It fits 80 columns, and reads the same without colour."""
+
+import shlex
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from yk_shim.model import keys
+from yk_shim.sandbox.demo.cases import Case, Fate, Outcome
+
+_WIDTH = 80
+_PREFIX = "yunikorn.apache.org/"
+_FATES: dict[Fate, tuple[str, str]] = {
+    "Running": ("Running", "green"),
+    "Warned": ("Running, with a warning", "yellow"),
+    "Denied": ("Denied by the webhook", "red"),
+    "Failed": ("Failed by the scheduler", "red"),
+    "Stuck": ("Still pending", "red"),
+}
+
+
+class Screen:
+    def __init__(self) -> None:
+        self._console = Console(highlight=False, markup=False, emoji=False)
+        self._console.width = min(self._console.width, _WIDTH)
+
+    def say(self, text: str, style: str = "") -> None:
+        self._console.print(text, style=style)
+
+    @contextmanager
+    def step(self, title: str) -> Iterator[None]:
+        started = time.monotonic()
+        with self._console.status(title):
+            yield
+        self._console.print(Text.assemble(("ok ", "green"), title, (f" ({time.monotonic() - started:.0f} s)", "dim")))
+
+    def cases(self, cases: Sequence[Case]) -> None:
+        self.say("\nA pod can state its application and its queue in several places.", "bold")
+        self.say(f"Each round submits these pods. Y/ stands for {_PREFIX}.")
+        table = _table("Pod", "Application", "Queue")
+        for case in cases:
+            stated = [("label", *item) for item in case.labels.items()]
+            stated += [("annotation", *item) for item in case.annotations.items()]
+            cells: dict[bool, list[str]] = {False: [], True: []}
+            for kind, key, value in stated:
+                cells[key in (keys.QUEUE, keys.LEGACY_QUEUE)].append(f"{kind} {_short(key)}={value}")
+            table.add_row(case.name, "\n".join(cells[False]), "\n".join(cells[True]))
+        self._console.print(table)
+
+    def round(self, title: str, how: str, rows: Sequence[tuple[str, Outcome, Outcome]]) -> None:
+        """Each row is a pod's name, what happened, and what should have."""
+        self.say(f"\n{title}", "bold")
+        self.say(how, "dim")
+        table = _table("Pod", "Outcome", "Why")
+        table.columns[1].width = 13
+        table.columns[2].ratio = 1
+        for name, outcome, expected in rows:
+            why = Text("\n".join(filter(None, (_placement(outcome), _short(outcome.message)))))
+            if outcome != expected:
+                why.append(f"\nUNEXPECTED: should be {_FATES[expected.fate][0]} {_placement(expected)}", "bold red")
+            table.add_row(name, Text(*_FATES[outcome.fate]), why)
+        self._console.print(table)
+
+    def invitation(self, kubectl: Path, kubeconfig: Path, scheduler_url: str) -> None:
+        self.say("\nThe cluster stays up until you press Ctrl-C. In another terminal:\n", "bold")
+        command = shlex.join([str(kubectl), f"--kubeconfig={kubeconfig}"])
+        for line in (
+            f"alias kubectl={shlex.quote(command)}",
+            "kubectl get pods --all-namespaces",
+            f"kubectl run mine --image=pause -l {keys.QUEUE}=root.batch,queue=x",
+            f"curl {scheduler_url}/metrics",
+        ):
+            self._console.print(f"  {line}", soft_wrap=True)  # A line break would spoil it for pasting.
+
+
+def _table(*columns: str) -> Table:
+    table = Table(*columns, box=box.ROUNDED, border_style="dim", expand=True)
+    table.columns[0].no_wrap = True
+    for column in table.columns:
+        column.overflow = "fold"
+    return table
+
+
+def _placement(outcome: Outcome) -> str:
+    return f"application {outcome.app_id} in queue {outcome.queue}" if outcome.queue else ""
+
+
+def _short(text: str) -> str:
+    return text.replace(_PREFIX, "Y/")

@@ -1,0 +1,87 @@
+"""The demo from start to end."""
+
+import signal
+from contextlib import ExitStack, suppress
+
+from yk_shim.sandbox import objects
+from yk_shim.sandbox.binaries import find_program
+from yk_shim.sandbox.cluster import Sandbox, open_sandbox
+from yk_shim.sandbox.demo.cases import CASES, QUEUES, TWO_QUEUES, Fate
+from yk_shim.sandbox.demo.observe import is_denied, observe
+from yk_shim.sandbox.demo.screen import Screen
+from yk_shim.sandbox.errors import SandboxError
+from yk_shim.sandbox.namespace import Namespace
+from yk_shim.sandbox.probes import metric
+from yk_shim.sandbox.waiting import wait_until
+
+_VALUES = {"yunikornDefaults": {"queues.yaml": QUEUES}}
+_WARN, _REJECT = "metadataPolicy.version=1.6", "metadataPolicy.version=1.7"
+
+
+def run_demo(*, keep: bool) -> None:
+    """Raises SandboxError if any pod's outcome is not the expected one."""
+    screen = Screen()
+    screen.say("yk-shim on a real Kubernetes control plane, on this machine alone.\n", "bold")
+    # Any download comes first, so that its progress bar has the terminal to itself.
+    kubectl, *_ = [find_program(name) for name in ("kubectl", "etcd", "kube-apiserver", "helm")]
+    with ExitStack() as stack:
+        with screen.step("Start etcd, kube-apiserver and two simulated nodes"):
+            sandbox = stack.enter_context(open_sandbox())
+            for name in ("node-1", "node-2"):
+                sandbox.kubelet.register(objects.node(name))
+            sandbox.kubelet.start()
+        with screen.step("Install the Helm chart"):
+            sandbox.release.apply(_WARN, values=_VALUES)
+        with screen.step("Start the scheduler and the webhook"):
+            sandbox.release.start()
+        screen.cases(CASES)
+        matches = _play_rounds(sandbox, screen)
+        if all(matches):
+            screen.say(f"\nAll {len(matches)} outcomes, read from the cluster, are as expected.", "bold green")
+        if keep:
+            sandbox.release.start()
+            with suppress(KeyboardInterrupt):
+                screen.invitation(kubectl, sandbox.control_plane.kubeconfig, sandbox.release.scheduler_url)
+                while True:
+                    signal.pause()
+    screen.say("The cluster is removed." + ("" if keep else " To explore one, run the demo with --keep."))
+    if not all(matches):
+        raise SandboxError(f"{matches.count(False)} of {len(matches)} outcomes are not as expected; see UNEXPECTED")
+
+
+def _play_rounds(sandbox: Sandbox, screen: Screen) -> list[bool]:
+    release = sandbox.release
+
+    def play(namespace: Namespace, if_inconsistent: Fate, title: str, how: str) -> list[bool]:
+        rows = [(case.name, observe(namespace, case.pod), case.expected(if_inconsistent)) for case in CASES]
+        screen.round(title, how, rows)
+        return [outcome == expected for _, outcome, expected in rows]
+
+    matches = play(
+        Namespace(sandbox.api, "warn"),
+        "Warned",
+        "1. Version 1.6 warns, and the source that ranks highest wins.",
+        f"helm install ... --set {_WARN}",
+    )
+
+    release.apply(_REJECT, values=_VALUES)
+    namespace = Namespace(sandbox.api, "reject")
+    wait_until(lambda: is_denied(namespace, TWO_QUEUES.pod), "the webhook to take up version 1.7")
+    wait_until(
+        lambda: metric(release.scheduler_url, "yk_shim_metadata_policy", mode="reject"),
+        "the scheduler to take up version 1.7",
+    )
+    matches += play(
+        namespace,
+        "Denied",
+        "2. Version 1.7, the default, rejects.",
+        f"helm upgrade ... --set {_REJECT}   (nothing restarts)",
+    )
+
+    release.webhook.kill()
+    return matches + play(
+        Namespace(sandbox.api, "no-webhook"),
+        "Failed",
+        "3. With the webhook down, the scheduler applies the same rule.",
+        "kill -9 <the webhook>",
+    )
