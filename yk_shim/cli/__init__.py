@@ -1,0 +1,1 @@
+"""The commands. Each imports what it runs only when called, so that start-up stays quick."""

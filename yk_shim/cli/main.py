@@ -1,0 +1,33 @@
+"""The `yk-shim` command."""
+
+from typing import Annotated
+
+import typer
+
+from yk_shim import __version__
+from yk_shim.cli.demo import demo
+from yk_shim.cli.scheduler import scheduler
+from yk_shim.cli.webhook import webhook
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+for command in (scheduler, webhook, demo):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"yk-shim {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """A Kubernetes batch scheduler that can take Apache YuniKorn's place."""
+
+
+def main() -> None:
+    app(prog_name="yk-shim")

@@ -1,0 +1,44 @@
+"""What a queue, or a user or group within a queue, may use and does use."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from yk_shim.model.reasons import OverQuota, TooManyApplications
+from yk_shim.model.resources import Resources, Total
+from yk_shim.model.text import quoted
+
+
+@dataclass(eq=False, slots=True)
+class Account:
+    kind: Literal["queue", "user", "group"]
+    name: str
+    queue_path: str
+    max: Resources = field(default_factory=dict)
+    max_applications: int = 0
+    used: Total = field(default_factory=dict)
+    # A queue counts its Running applications; a user or group those that hold room.
+    applications: int = 0
+    members: int = 0
+
+    def __str__(self) -> str:
+        queue = f"queue {self.queue_path}"
+        return queue if self.kind == "queue" else f"{self.kind} {quoted(self.name)} in {queue}"
+
+    def lacks(self, request: Resources) -> str | None:
+        """The first resource of which the request would pass the max."""
+        for resource, limit in self.max.items():
+            needed = request.get(resource)
+            if needed and self.used.get(resource, 0) + needed > limit:
+                return resource
+        return None
+
+    @property
+    def has_slot(self) -> bool:
+        return not self.max_applications or self.applications < self.max_applications
+
+    def over_quota(self, request: Resources, resource: str, promised: int = 0) -> OverQuota:
+        used = self.used.get(resource, 0)
+        return OverQuota(str(self), resource, request[resource], used, self.max[resource], promised)
+
+    def too_many_applications(self, promised: int = 0) -> TooManyApplications:
+        return TooManyApplications(str(self), self.applications, self.max_applications, promised)

@@ -1,0 +1,53 @@
+"""The scheduling cycle: wake what could run now, then give the first in line a node, again and again."""
+
+from yk_shim.core.records import Line, Task
+from yk_shim.core.reservations import Reservations
+from yk_shim.core.state import State
+
+
+class Cycle:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self.reservations = Reservations(state)
+
+    def run(self, attempts: int, now: float) -> list[Task]:
+        """The tasks that were allocated. Each attempt allocates one task or parks one line."""
+        self.reservations.drop_deserted()
+        self._wake()
+        allocated = []
+        for _ in range(attempts):
+            line = self._state.backlog.next_line()
+            if line is None:
+                break
+            if task := self._attempt(line, now):
+                allocated.append(task)
+                self._wake()
+        return allocated
+
+    def has_work(self) -> bool:
+        self._wake()
+        return self._state.backlog.next_line() is not None
+
+    def _attempt(self, line: Line, now: float) -> Task | None:
+        state = self._state
+        account = line.blocking_account()
+        node = None if account else state.nodes.choose(line.shape)
+        if node is None:
+            state.backlog.park(line, account or line.shape)
+            if line.stuck_since is None:
+                line.stuck_since = now
+            return None
+        task = line.head
+        state.allocate(task, node.name)
+        line.stuck_since = None
+        self.reservations.served(line)
+        return task
+
+    def _wake(self) -> None:
+        backlog, relieved = self._state.backlog, self._state.ledger.relieved
+        for account in relieved:
+            lines = backlog.short_of_quota.get(account, ())
+            backlog.wake(line for line in lines if line.blocking_account() is not account)
+        relieved.clear()
+        for shape in self._state.nodes.unblocked(backlog.short_of_nodes):
+            backlog.wake(backlog.short_of_nodes[shape])

@@ -1,0 +1,106 @@
+"""The one place where room is charged and released: on the node, the queues, and the user and group limits."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from yk_shim.config.queues.document import Limit
+from yk_shim.core.account import Account
+from yk_shim.core.queues.queue import Queue
+from yk_shim.core.records import Application, Task
+from yk_shim.fit.node import Resident
+from yk_shim.fit.nodes import Nodes
+from yk_shim.fit.shape import is_daemon
+from yk_shim.lifecycle.application import AppState
+from yk_shim.model.resources import Resources, add
+
+
+class Ledger:
+    def __init__(self, nodes: Nodes) -> None:
+        self._nodes = nodes
+        # Accounts with more room than before, for the backlog to look at.
+        self.relieved: dict[Account, None] = {}
+
+    def charge(self, app: Application, task: Task, node: str) -> None:
+        task.node = node
+        self._nodes.move_in(Resident(task.ref.uid, node, task.request, is_daemon(task.pod)))
+        add(app.allocated, task.request)
+        self._post(app.accounts, task.request, 1)
+
+    def release(self, app: Application, task: Task) -> None:
+        task.node = ""
+        self._nodes.move_out(task.ref.uid)
+        add(app.allocated, task.request, -1)
+        self._post(app.accounts, task.request, -1)
+
+    def recount(self, app: Application) -> bool:
+        """Bring the counts of applications up to date. Returns whether this one's part in them changed."""
+        counted_in = accounts_counting(app)
+        if counted_in == app.counted_in:
+            return False
+        for account in app.counted_in:
+            account.applications -= 1
+            self.relieved[account] = None
+        for account in counted_in:
+            account.applications += 1
+        app.counted_in = counted_in
+        return True
+
+    def open_accounts(self, app: Application) -> None:
+        """Under the current document; what the application holds moves from the accounts that it had before."""
+        app.group = _charged_group(app)
+        self._replace_accounts(app, (*(queue.account for queue in app.queue.chain), *_limit_accounts(app)))
+
+    def close_accounts(self, app: Application) -> None:
+        self._replace_accounts(app, ())
+
+    def _replace_accounts(self, app: Application, accounts: tuple[Account, ...]) -> None:
+        old, app.accounts = app.accounts, accounts
+        self._post(old, app.allocated, -1)
+        self._post(accounts, app.allocated, 1)
+        self.recount(app)
+        for account in accounts:
+            account.members += 1
+        queues = {queue.path: queue for queue in app.queue.chain}
+        for account in old:
+            account.members -= 1
+            if not account.members and account.kind != "queue":
+                del queues[account.queue_path].limit_accounts[account.kind, account.name]
+
+    def _post(self, accounts: tuple[Account, ...], amounts: Resources, times: int) -> None:
+        for account in accounts:
+            add(account.used, amounts, times)
+            if times < 0 and account.max:
+                self.relieved[account] = None
+
+
+def accounts_counting(app: Application) -> tuple[Account, ...]:
+    running, holding = app.state is AppState.RUNNING, bool(app.allocated)
+    if running and holding:
+        return app.accounts
+    return tuple(account for account in app.accounts if (running if account.kind == "queue" else holding))
+
+
+def _charged_group(app: Application) -> str | None:
+    """At most one: from the leaf upwards, the first listed group that the user is in, or else the pool `*`."""
+    groups = app.submission.user.groups
+    for queue in app.queue.chain:
+        limits = queue.config.group_limits
+        if chosen := next((name for name in limits if name in groups), "*" if "*" in limits else None):
+            return chosen
+    return None
+
+
+def _limit_accounts(app: Application) -> Iterator[Account]:
+    user = app.submission.user.name
+    for queue in app.queue.chain:
+        limits = queue.config.user_limits
+        if limit := limits.get(user) or limits.get("*"):
+            yield _limit_account(queue, "user", user, limit)
+        if app.group in queue.config.group_limits:
+            yield _limit_account(queue, "group", app.group, queue.config.group_limits[app.group])
+
+
+def _limit_account(queue: Queue, kind: Literal["user", "group"], name: str, limit: Limit) -> Account:
+    account = queue.limit_accounts.setdefault((kind, name), Account(kind, name, queue.path))
+    account.max, account.max_applications = limit.max, limit.max_applications
+    return account

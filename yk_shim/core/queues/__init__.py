@@ -1,0 +1,1 @@
+"""The queue tree, and how applications find their place and their turn in it."""

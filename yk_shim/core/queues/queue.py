@@ -1,0 +1,49 @@
+"""One queue."""
+
+from __future__ import annotations
+
+from yk_shim.config.queues.document import Acl, QueueConfig, Quota
+from yk_shim.core.account import Account
+from yk_shim.core.ranking import Ranking
+from yk_shim.core.records import Application, Line
+from yk_shim.model.resources import Total
+from yk_shim.model.users import User
+
+
+class Queue:
+    """`managed` when the document lists it, or did: one that was dropped is `draining` until it is empty."""
+
+    def __init__(self, config: QueueConfig, parent: Queue | None) -> None:
+        self.config = config
+        self.parent = parent
+        self.path: str = f"{parent.path}.{config.name}" if parent else config.name
+        self.chain: tuple[Queue, ...] = (self, *parent.chain) if parent else (self,)
+        self.children: dict[str, Queue] = {}
+        self.managed = False
+        self.draining = False
+        self.quota = Quota()
+        self.account = Account("queue", config.name, self.path)
+        self.limit_accounts: dict[tuple[str, str], Account] = {}
+        self.applications: dict[str, Application] = {}
+        # How many applications each namespace has here; the namespace of the latest arrival comes last.
+        self.namespaces: dict[str, int] = {}
+
+        self.pending: Total = {}
+        # How many waiting cohorts, or children, have each priority; and the one that the parent sees.
+        self.priorities: dict[int, int] = {}
+        self.priority: int | None = None
+        # What is worth trying, best first. A queue has both only when a reload gave a busy leaf children.
+        self.ready_lines: Ranking[Line] = Ranking()
+        self.ready_children: Ranking[Queue] = Ranking()
+
+    def __repr__(self) -> str:
+        return f"queue {self.path}"
+
+    def admits(self, user: User) -> bool:
+        return any(
+            _allows(queue.config.submit_acl, user) or _allows(queue.config.admin_acl, user) for queue in self.chain
+        )
+
+
+def _allows(acl: Acl, user: User) -> bool:
+    return acl.everyone or user.name in acl.users or not acl.groups.isdisjoint(user.groups)

@@ -1,0 +1,111 @@
+"""The queues that exist: those of the document, those that placement created, and those still draining.
+
+Everything about a queue follows from the current document and namespaces, never from earlier ones, so a reload
+ends where a fresh start would.
+"""
+
+import dataclasses
+from collections.abc import Iterator
+
+from yk_shim.config.namespace_quota import NamespaceQuota
+from yk_shim.config.queues.document import QueueConfig, QueueDocument, Quota, Template
+from yk_shim.core.queues.queue import Queue
+from yk_shim.core.records import Application
+
+RECOVERY = "root.@recovery@"
+
+
+class QueueTree:
+    def __init__(self) -> None:
+        self.document = QueueDocument(QueueConfig("root", is_parent=True))
+        self.root = Queue(self.document.root, None)
+        self.by_path = {self.root.path: self.root}
+        self.namespace_quotas: dict[str, NamespaceQuota] = {}
+
+    def __iter__(self) -> Iterator[Queue]:
+        """Parents before their children."""
+        return iter(self.by_path.values())
+
+    def load(self, document: QueueDocument) -> None:
+        self.document = document
+        self._configure(self.root, document.root)
+        for queue in reversed(list(self)):
+            self._remove_if_idle(queue)
+
+    def nearest(self, path: str) -> Queue:
+        """The queue at this path, or else its closest ancestor that exists."""
+        while path not in self.by_path:
+            path = path.rpartition(".")[0]
+        return self.by_path[path]
+
+    def provide(self, path: str) -> Queue:
+        """The leaf at this path, with any missing levels created."""
+        queue = self.nearest(path)
+        missing = path.split(".")[len(queue.chain) :]
+        for depth, name in enumerate(missing, start=1):
+            queue = self._attach(QueueConfig(name, is_parent=depth < len(missing)), queue)
+            self._configure_unlisted(queue)
+        return queue
+
+    def enter(self, app: Application) -> None:
+        queue, namespace = app.queue, app.submission.namespace
+        queue.applications[app.id] = app
+        queue.namespaces[namespace] = queue.namespaces.pop(namespace, 0) + 1
+
+    def leave(self, app: Application) -> None:
+        queue, namespace = app.queue, app.submission.namespace
+        del queue.applications[app.id]
+        queue.namespaces[namespace] -= 1
+        if not queue.namespaces[namespace]:
+            del queue.namespaces[namespace]
+        for each in queue.chain:
+            self._remove_if_idle(each)
+
+    def apply_quota(self, queue: Queue) -> bool:
+        """Whether it changed. A dynamic leaf follows the annotations of its applications' namespaces."""
+        quota = queue.config.quota
+        if not queue.managed and queue.path != RECOVERY:
+            for namespace in reversed(queue.namespaces):
+                annotated = self.namespace_quotas.get(namespace)
+                if annotated is not None and annotated.stated != Quota():
+                    quota = annotated.over(quota)
+                    break
+        changed, queue.quota = quota != queue.quota, quota
+        queue.account.max, queue.account.max_applications = quota.max, quota.max_applications
+        return changed
+
+    def _configure(self, queue: Queue, config: QueueConfig) -> None:
+        queue.config, queue.managed, queue.draining = config, True, False
+        self.apply_quota(queue)
+        listed = {child.name: child for child in config.children}
+        for name, child in listed.items():
+            self._configure(queue.children.get(name) or self._attach(child, queue), child)
+        for name, unlisted in queue.children.items():
+            if name not in listed:
+                self._configure_unlisted(unlisted)
+
+    def _configure_unlisted(self, queue: Queue) -> None:
+        """A dropped queue keeps its limits while it drains; a dynamic one takes the current template."""
+        parent = queue.chain[1]
+        queue.draining = queue.managed or parent.draining or not parent.config.is_parent
+        if not queue.managed and queue.path != RECOVERY:
+            template = parent.config.template
+            if queue.config.is_parent:
+                queue.config = dataclasses.replace(queue.config, template=template)
+            else:
+                template = template or Template()
+                queue.config = QueueConfig(queue.config.name, quota=template.quota, properties=template.properties)
+        self.apply_quota(queue)
+        for child in queue.children.values():
+            self._configure_unlisted(child)
+
+    def _attach(self, config: QueueConfig, parent: Queue) -> Queue:
+        queue = Queue(config, parent)
+        parent.children[config.name] = self.by_path[queue.path] = queue
+        return queue
+
+    def _remove_if_idle(self, queue: Queue) -> None:
+        listed = queue.managed and not queue.draining
+        if queue.parent is not None and not (listed or queue.applications or queue.children):
+            del queue.parent.children[queue.config.name], self.by_path[queue.path]
+            queue.parent.ready_children.discard(queue)

@@ -1,0 +1,139 @@
+"""Tasks and applications, and the lines in which tasks wait. Each fact about them is stored here and only here."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from yk_shim.core.account import Account
+from yk_shim.core.ranking import Ranking
+from yk_shim.fit.shape import Shape
+from yk_shim.lifecycle.application import AppState
+from yk_shim.lifecycle.task import TaskState
+from yk_shim.model.effects import Ref
+from yk_shim.model.objects import Pod
+from yk_shim.model.reasons import Reason
+from yk_shim.model.resources import Resources, Total
+from yk_shim.model.users import User
+
+if TYPE_CHECKING:
+    from yk_shim.core.queues.queue import Queue
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Task:
+    """One pod of ours, by UID. `node` is set exactly while its room is charged."""
+
+    ref: Ref
+    pod: Pod
+    request: Resources
+    created: float
+    arrival: int
+    state: TaskState = TaskState.NEW
+    history: tuple[str, ...] = ()
+    app: Application | None = None
+    # The queue that the pod named when it joined its application.
+    asked_queue: str | None = None
+    cohort: Cohort | None = None
+    node: str = ""
+    # Why it waits, as the pod's condition says or soon will.
+    reason: Reason | None = None
+    announced: tuple[str, ...] = ()
+    refused_binds: int = 0
+
+    def __repr__(self) -> str:
+        return f"pod {self.ref}"
+
+
+@dataclass(frozen=True, slots=True)
+class Submission:
+    """What an application takes from its first pod. `forced` when that pod is already running."""
+
+    app_id: str
+    namespace: str
+    user: User
+    queue: str | None
+    parent_queue: str | None
+    forced: bool
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Application:
+    submission: Submission
+    queue: Queue
+    submitted: float
+    arrival: int
+    state: AppState = AppState.NEW
+    history: tuple[str, ...] = ()
+    tasks: dict[str, Task] = field(default_factory=dict)
+    # Its queue and that queue's ancestors, then the user and group limits on that path.
+    accounts: tuple[Account, ...] = ()
+    group: str | None = None
+    # The accounts that count it among their applications.
+    counted_in: tuple[Account, ...] = ()
+    allocated: Total = field(default_factory=dict)
+    pending: Total = field(default_factory=dict)
+    cohorts: dict[Shape, Cohort] = field(default_factory=dict)
+    rank: tuple[Any, ...] = ()
+
+    @property
+    def id(self) -> str:
+        return self.submission.app_id
+
+    @property
+    def priority(self) -> int | None:
+        """The highest among its waiting pods."""
+        return max((shape.priority for shape in self.cohorts), default=None)
+
+    def __repr__(self) -> str:
+        return f"application {self.id!r}"
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Cohort:
+    """The waiting tasks of one application that have one shape, oldest first."""
+
+    app: Application
+    line: Line
+    tasks: Ranking[Task] = field(default_factory=Ranking)
+
+
+LineKey = tuple[Shape, tuple[Account, ...], tuple[Account, ...]]
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Line:
+    """Waiting tasks that are alike in all that decides whether they can run: if the first cannot, none can.
+
+    `slots` are the accounts in which their applications still need one of `maxapplications`.
+    """
+
+    queue: Queue
+    shape: Shape
+    accounts: tuple[Account, ...]
+    slots: tuple[Account, ...]
+    cohorts: Ranking[Cohort] = field(default_factory=Ranking)
+    size: int = 0
+    # The account that lacks room, or the shape when no node has; None while the line is worth trying.
+    parked_on: Account | Shape | None = None
+    # Since when it has been parked without any of its tasks being placed.
+    stuck_since: float | None = None
+    # Tasks that have not yet been given the line's reason.
+    newcomers: dict[Task, None] = field(default_factory=dict)
+
+    @property
+    def key(self) -> LineKey:
+        return self.shape, self.accounts, self.slots
+
+    @property
+    def head(self) -> Task:
+        return self.cohorts.first().tasks.first()
+
+    def blocking_account(self) -> Account | None:
+        for account in self.slots:
+            if not account.has_slot:
+                return account
+        for account in self.accounts:
+            if account.max and account.lacks(self.shape.request):
+                return account
+        return None

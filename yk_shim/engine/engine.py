@@ -1,0 +1,171 @@
+"""The scheduler's decisions behind one door: `step(events, now)` returns the writes to make."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from yk_shim.config.namespace_quota import read_namespace_quota
+from yk_shim.config.queues.document import QueueDocument
+from yk_shim.config.settings import Settings
+from yk_shim.core.cycle import Cycle
+from yk_shim.core.state import State
+from yk_shim.engine.outbox import Outbox
+from yk_shim.engine.pods import Pods
+from yk_shim.engine.review import Review
+from yk_shim.engine.surroundings import Surroundings
+from yk_shim.engine.timers import Timers
+from yk_shim.model import keys
+from yk_shim.model.effects import Effect, RecordEvent, Ref
+from yk_shim.model.events import BindDone, BindRefused, BindStalled, Gone, Seen, Synced
+from yk_shim.model.objects import Claim, KubeObject, Namespace, Node, ObjectMeta, Pod
+from yk_shim.model.policy import namespace_policy_problem
+
+
+@dataclass(frozen=True, slots=True)
+class Configured:
+    settings: Settings
+    queues: QueueDocument
+
+
+Event = Seen | Gone | Synced | Configured | BindDone | BindRefused | BindStalled
+
+# A placement takes about 0.1 ms, so this many make a slice of about 2 ms.
+SLICE = 16
+
+
+class Engine:
+    """Pods are set aside until it is both configured and synced, so that all that run are counted first."""
+
+    def __init__(self) -> None:
+        self.state = State()
+        self.surroundings = Surroundings()
+        self._outbox = Outbox()
+        self._timers = Timers()
+        self.pods = Pods(self.state, self.surroundings, self._outbox, self._timers)
+        self.cycle = Cycle(self.state)
+        self._review = Review(self.state, self.cycle.reservations, self._outbox, self._timers)
+        self._awaited: set[type] = {Configured, Synced}
+        self._early_pods: dict[str, Pod] = {}
+        self._resized = False
+
+    @property
+    def ready(self) -> bool:
+        return not self._awaited
+
+    @property
+    def next_deadline(self) -> float | None:
+        """When to step again even if nothing happens."""
+        deadlines = self._timers.next_deadline, self._review.next_deadline
+        return min((each for each in deadlines if each is not None), default=None)
+
+    def has_work(self) -> bool:
+        """Whether another step, with no events and at the same time, would do something."""
+        return self.cycle.has_work() or self._review.has_work
+
+    def step(self, events: Iterable[Event], now: float, *, attempts: int = SLICE) -> list[Effect]:
+        """`now` is Unix time, and never goes back. With no `attempts`, it only takes note of the events."""
+        self._timers.now = now
+        changed = False
+        for event in events:
+            self._handle(event)
+            changed = True
+        changed |= self._timers.fire_due()
+        if self._resized:
+            self.state.backlog.rerank_queues(self.state.queues)
+            self._resized = False
+
+        changed |= self.cycle.has_work()
+        for task in self.cycle.run(attempts, now):
+            self.pods.start_bind(task)
+        if changed:
+            self._review.request()
+        self._review.advance(attempts)
+        return self._outbox.take()
+
+    def _handle(self, event: Event) -> None:
+        match event:
+            case Seen(seen):
+                self._seen(seen)
+            case Gone(kind, metadata):
+                self._gone(kind, metadata)
+            case Configured(settings, queues):
+                self._configure(settings, queues)
+                self._arrived(Configured)
+            case Synced():
+                self._arrived(Synced)
+            case _:
+                self.pods.bind_answered(event)
+
+    def _seen(self, seen: KubeObject) -> None:
+        metadata = seen.metadata
+        match seen:
+            case Pod() if self.ready:
+                self.pods.seen(seen)
+            case Pod():
+                self._early_pods[metadata.uid] = seen
+            case Node():
+                self._resized |= self.state.nodes.set_node(seen)
+            case Namespace():
+                self._namespace_seen(seen)
+            case Claim():
+                self.surroundings.claims[metadata.namespace, metadata.name] = seen
+                self.pods.intake.judge_held((Claim, metadata.namespace, metadata.name))
+
+    def _gone(self, kind: type[KubeObject], gone: ObjectMeta) -> None:
+        namespaces, claims, claim_key = (
+            self.surroundings.namespaces,
+            self.surroundings.claims,
+            (gone.namespace, gone.name),
+        )
+        if kind is Pod:
+            self._early_pods.pop(gone.uid, None)
+            self.pods.gone(gone.uid)
+        elif kind is Node:
+            self._resized |= self.state.nodes.remove_node(gone)
+        elif kind is Namespace and _is_same(namespaces.get(gone.name), gone):
+            del namespaces[gone.name]
+            self.state.set_namespace_quota(gone.name, None)
+        elif kind is Claim and _is_same(claims.get(claim_key), gone):
+            del claims[claim_key]
+            self.pods.intake.judge_held((Claim, *claim_key))
+
+    def _namespace_seen(self, namespace: Namespace) -> None:
+        name, annotations = namespace.metadata.name, namespace.metadata.annotations
+        old = self.surroundings.namespaces.get(name)
+        self.surroundings.namespaces[name] = namespace
+        if old is not None and old.metadata.annotations == annotations:
+            return
+        quota = read_namespace_quota(annotations)
+        if quota != self.state.queues.namespace_quotas.get(name):
+            self.state.set_namespace_quota(name, quota)
+        ref = Ref("Namespace", "", name, namespace.metadata.uid)
+        for problem in filter(None, (*quota.problems, namespace_policy_problem(name, annotations))):
+            self._outbox.put(RecordEvent(ref, "Warning", "InvalidAnnotation", problem))
+        if old is None:
+            self.pods.intake.judge_held((Namespace, name))
+        elif any(old.metadata.annotations.get(key) != annotations.get(key) for key in _JUDGED_ANNOTATIONS):
+            self.pods.intake.judge_waiting(name)
+
+    def _configure(self, settings: Settings, queues: QueueDocument) -> None:
+        self.surroundings.settings = settings
+        if queues is not self.state.queues.document:
+            self.state.load_queues(queues)
+        self.pods.intake.judge_waiting()
+
+    def _arrived(self, awaited: type) -> None:
+        self._awaited.discard(awaited)
+        if self.ready:
+            early, self._early_pods = self._early_pods, {}
+            # An application takes its queue from its oldest pod, and is never refused if one of them runs.
+            for pod in sorted(early.values(), key=_bound_first_then_oldest):
+                self.pods.seen(pod)
+
+
+_JUDGED_ANNOTATIONS = (keys.METADATA_POLICY, keys.PARENT_QUEUE)
+
+
+def _bound_first_then_oldest(pod: Pod) -> tuple[bool, str]:
+    return not pod.spec.node_name, pod.metadata.creation_timestamp or ""
+
+
+def _is_same(known: KubeObject | None, gone: ObjectMeta) -> bool:
+    return known is not None and known.metadata.uid == gone.uid

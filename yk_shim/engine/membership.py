@@ -1,0 +1,71 @@
+"""Putting tasks into applications, and ending the applications that they leave."""
+
+from yk_shim.core.records import Application, Submission, Task
+from yk_shim.core.state import State, app_of
+from yk_shim.engine.outbox import Outbox
+from yk_shim.engine.surroundings import Surroundings
+from yk_shim.engine.timers import Timers
+from yk_shim.model import keys
+from yk_shim.model.app_ids import effective_app_id
+from yk_shim.model.metadata import Metadata
+from yk_shim.model.text import quoted
+from yk_shim.model.users import user_of
+
+# An application outlives its last pod by this long, so that the next step of a job finds it again.
+COMPLETING_SECONDS = 30.0
+
+
+class Membership:
+    def __init__(self, state: State, surroundings: Surroundings, outbox: Outbox, timers: Timers) -> None:
+        self._state, self._surroundings, self._outbox, self._timers = state, surroundings, outbox, timers
+
+    def submission(self, task: Task, metadata: Metadata) -> Submission:
+        pod, namespace = task.pod, task.ref.namespace
+        unique = self._surroundings.settings.unique_app_ids
+        return Submission(
+            app_id=effective_app_id(metadata.app_id, namespace, task.ref.uid, unique=unique),
+            namespace=namespace,
+            user=user_of(pod.metadata.labels, pod.metadata.annotations),
+            queue=metadata.queue,
+            parent_queue=self._surroundings.annotations_of(namespace).get(keys.PARENT_QUEUE),
+            forced=bool(pod.spec.node_name),
+        )
+
+    def join(self, task: Task, submission: Submission) -> None:
+        """Raises PlacementError, but never for a bound pod."""
+        app = self._state.applications.get(submission.app_id)
+        if app is not None and not app.tasks:
+            self._timers.cancel(app)
+            # Nothing is left of the old run, so a pod that asks for something else need not inherit its place.
+            if _differs(submission, app):
+                self._state.close_application(app)
+                app = None
+        if app is None:
+            app = self._state.open_application(submission, task)
+        elif not submission.forced and _differs(submission, app):
+            self._warn_of_difference(task, submission, app)
+        task.asked_queue = submission.queue
+        self._state.join(app, task)
+
+    def leave(self, task: Task) -> None:
+        app = app_of(task)
+        self._state.leave(task)
+        if not app.tasks:
+            self._timers.set(app, COMPLETING_SECONDS, lambda: self._state.close_application(app))
+
+    def _warn_of_difference(self, task: Task, submission: Submission, app: Application) -> None:
+        first = app.submission
+        note = (
+            f"the pod is charged to application {quoted(app.id)} of user {quoted(first.user.name)} in queue "
+            f"{app.queue.path}, which a pod in namespace {first.namespace} started; give the pod an application id "
+            f"of its own to run it as user {quoted(submission.user.name)}"
+        )
+        note += f" in queue {quoted(submission.queue)}" if submission.queue else ""
+        self._outbox.announce(task, "Warning", "ApplicationMismatch", note)
+
+
+def _differs(submission: Submission, app: Application) -> bool:
+    """A pod that names no queue is content with its application's."""
+    first, asked = app.submission, (submission.queue or "").lower()
+    other_queue = asked not in ("", (first.queue or "").lower(), app.queue.path, app.queue.config.name)
+    return other_queue or (submission.user.name, submission.namespace) != (first.user.name, first.namespace)

@@ -1,0 +1,47 @@
+"""The effects of one step. It keeps a pod from being told the same thing twice."""
+
+from typing import Literal
+
+from yk_shim.core.records import Task
+from yk_shim.model.effects import Effect, MarkWaiting, RecordEvent
+from yk_shim.model.reasons import Reason
+
+_ANNOUNCEMENTS_KEPT = 4
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self._effects: list[Effect] = []
+
+    def put(self, effect: Effect) -> None:
+        self._effects.append(effect)
+
+    def take(self) -> list[Effect]:
+        effects, self._effects = self._effects, []
+        return effects
+
+    def announce(self, task: Task, kind: Literal["Normal", "Warning"], reason: str, note: str) -> bool:
+        """Record an event, unless the pod has had it lately. Returns whether it was new."""
+        if note in task.announced:
+            return False
+        task.announced = (*task.announced[1 - _ANNOUNCEMENTS_KEPT :], note)
+        self.put(RecordEvent(task.ref, kind, reason, note))
+        return True
+
+    def tell(self, task: Task, reason: Reason) -> None:
+        """Give a task its reason for waiting. Only a new kind of reason is worth an event."""
+        old, task.reason = task.reason, reason
+        if reason != old and self.show_reason(task) and (old is None or old.kind != reason.kind):
+            self.announce(task, *reason.event, reason.message)
+
+    def show_reason(self, task: Task) -> bool:
+        """Write the condition unless the pod has it. Each new version of a waiting pod is checked, so a write
+        that lost a race with another needs no answer of its own."""
+        reason, shown = task.reason, task.pod.condition("PodScheduled")
+        if reason is None:
+            return False
+        first = shown is None or shown.status != "False"
+        if shown is not None and not first and (shown.reason, shown.message) == (reason.condition, reason.message):
+            return False
+        self.put(MarkWaiting(task.ref, task.pod.metadata.resource_version, reason.condition, reason.message, first))
+        return True

@@ -1,0 +1,152 @@
+"""Following pods from first sight to their end, and the binds in between. A bound pod is only ever counted."""
+
+from datetime import datetime
+
+from yk_shim.core.records import Task
+from yk_shim.core.state import State, app_of
+from yk_shim.engine.intake import WAITING, Intake
+from yk_shim.engine.outbox import Outbox
+from yk_shim.engine.surroundings import ANTI_AFFINITY, Surroundings
+from yk_shim.engine.timers import Timers
+from yk_shim.fit.node import Resident
+from yk_shim.lifecycle.task import TASKS, TaskState
+from yk_shim.model import keys
+from yk_shim.model.effects import Bind, RecordEvent, Ref
+from yk_shim.model.events import BindDone, BindRefused, BindStalled
+from yk_shim.model.objects import Pod
+from yk_shim.model.reasons import Held
+from yk_shim.model.requests import effective_request
+from yk_shim.model.text import quoted
+
+_FIRST_BACKOFF, _LONGEST_BACKOFF = 1.0, 60.0
+
+
+class Pods:
+    def __init__(self, state: State, surroundings: Surroundings, outbox: Outbox, timers: Timers) -> None:
+        self._state, self._surroundings, self._outbox, self._timers = state, surroundings, outbox, timers
+        self.intake = Intake(state, surroundings, outbox, timers)
+        self.bound = 0
+        self.refused_binds = 0
+        self._arrivals = 0
+
+    def seen(self, pod: Pod) -> None:
+        metadata, node = pod.metadata, pod.spec.node_name
+        # An unbound pod that is being deleted can no longer be bound; a bound one holds its room to the end.
+        if pod.status.phase in ("Succeeded", "Failed") or (metadata.deletion_timestamp and not node):
+            self.gone(metadata.uid)
+            return
+        if pod.spec.scheduler_name == keys.SCHEDULER_NAME and keys.MIRROR_POD not in metadata.annotations:
+            self._ours_seen(pod)
+        elif node:
+            self._foreign_seen(pod)
+        if node and self._surroundings.anti_affinities.add(pod):
+            self.intake.judge_waiting()
+
+    def gone(self, uid: str) -> None:
+        if task := self._state.tasks.pop(uid, None):
+            self.intake.withdraw(task)
+            TASKS.fire(task, "TaskFail" if task.state is TaskState.REJECTED else "CompleteTask")
+        elif uid in self._state.nodes.residents:
+            self._state.nodes.move_out(uid)
+        if self._surroundings.anti_affinities.remove(uid):
+            self.intake.judge_held(ANTI_AFFINITY)
+
+    def start_bind(self, task: Task) -> None:
+        TASKS.fire(task, "TaskAllocated")
+        task.reason, app = None, app_of(task)
+        self._outbox.put(Bind(task.ref, task.node, {keys.BOUND_APP_ID: app.id, keys.BOUND_QUEUE: app.queue.path}))
+
+    def bind_answered(self, answer: BindDone | BindRefused | BindStalled) -> None:
+        task = self._state.tasks.get(answer.uid)
+        if task is None or task.state is not TaskState.ALLOCATED:
+            return  # The watch can overtake the reply: the pod is already bound or gone.
+        if isinstance(answer, BindDone):
+            self._settle_on(task, answer.node)
+        elif isinstance(answer, BindStalled):
+            note = f"binding to node {task.node} is being repeated until its outcome is known: {answer.message}"
+            self._outbox.announce(task, "Warning", "PodBindFailure", note)
+        else:
+            self._back_off(task, answer.message)
+
+    def _ours_seen(self, pod: Pod) -> None:
+        task = self._state.tasks.get(pod.metadata.uid)
+        old = task.pod if task else None
+        if old is not None and old.metadata.resource_version == pod.metadata.resource_version:
+            return  # A new list shows every pod again.
+        task = task or self._new_task(pod)
+        task.pod = pod
+        if pod.spec.node_name:
+            self._bound_seen(task)
+        elif task.state not in (TaskState.ALLOCATED, TaskState.BOUND):  # Else this is older than our bind.
+            reason = task.reason
+            self.intake.judge(task)
+            if task.state in WAITING and task.reason == reason:
+                self._outbox.show_reason(task)
+
+    def _new_task(self, pod: Pod) -> Task:
+        metadata = pod.metadata
+        stamp = metadata.creation_timestamp
+        created = datetime.fromisoformat(stamp).timestamp() if stamp else self._timers.now
+        self._arrivals += 1
+        ref = Ref("Pod", metadata.namespace, metadata.name, metadata.uid)
+        task = self._state.tasks[metadata.uid] = Task(ref, pod, {}, created, self._arrivals)
+        return task
+
+    def _bound_seen(self, task: Task) -> None:
+        pod = task.pod
+        metadata, verdict = self._surroundings.judge(pod)
+        if verdict != "ok":
+            self.intake.warn_of_conflicts(task, metadata)
+        if task.app is None:  # Otherwise it keeps its application, whatever its labels now say.
+            self.intake.holds.release(task)
+            self.intake.membership.join(task, self.intake.membership.submission(task, metadata))
+        request = effective_request(pod)
+        if request != task.request:
+            self._state.backlog.remove(task)
+            node = task.node
+            if node:
+                self._state.release(task)
+            task.request = request
+            if node:
+                self._state.allocate(task, node)
+        self._settle_on(task, pod.spec.node_name)
+
+    def _settle_on(self, task: Task, node: str) -> None:
+        by_us = task.state is TaskState.ALLOCATED and task.node == node
+        if task.node != node:
+            if task.node:
+                self._state.release(task)
+            self._state.allocate(task, node)
+        if task.state is not TaskState.BOUND:
+            TASKS.fire(task, "TaskBound")
+            self._timers.cancel(task)
+            task.reason = None
+        if by_us:
+            self.bound += 1
+            app = app_of(task)
+            note = f"Successfully assigned {task.ref} to node {node} (application {quoted(app.id)}, {app.queue})"
+            self._outbox.put(RecordEvent(task.ref, "Normal", "Scheduled", note))
+
+    def _back_off(self, task: Task, message: str) -> None:
+        reason = Held(f"binding to node {task.node} was refused: {message}", "SchedulerError", "PodBindFailure")
+        self._state.release(task)
+        TASKS.fire(task, "TaskBindFailed")
+        self.refused_binds += 1
+        pause = min(_FIRST_BACKOFF * 2 ** min(task.refused_binds, 10), _LONGEST_BACKOFF)
+        task.refused_binds += 1
+        self._timers.set(task, pause, lambda: self._resubmit(task))
+        self._outbox.tell(task, reason)
+        self.intake.judge(task)  # The pod or the policy may have changed while the bind was under way.
+
+    def _resubmit(self, task: Task) -> None:
+        TASKS.fire(task, "SubmitTask")
+        self._state.enqueue(task)
+
+    def _foreign_seen(self, pod: Pod) -> None:
+        nodes, uid = self._state.nodes, pod.metadata.uid
+        # Nothing tells us when another scheduler's pod will end, so no reservation waits for one.
+        resident = Resident(uid, pod.spec.node_name, effective_request(pod), lasting=True)
+        if nodes.residents.get(uid) != resident:
+            if uid in nodes.residents:
+                nodes.move_out(uid)
+            nodes.move_in(resident)

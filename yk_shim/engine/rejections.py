@@ -1,0 +1,79 @@
+"""Failing pods, at a pace that their owners can bear.
+
+A ReplicaSet replaces a failed pod at once and keeps the failed one, so rejecting at full speed would flood the
+cluster. It does not replace a pending pod. So each owner's pods are failed one at a time, ever more slowly.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from yk_shim.core.records import Task
+from yk_shim.engine.holds import Holds
+from yk_shim.engine.outbox import Outbox
+from yk_shim.engine.timers import Timers
+from yk_shim.lifecycle.task import TASKS
+from yk_shim.model.effects import FailPod
+from yk_shim.model.objects import Pod
+from yk_shim.model.reasons import Held
+
+INCONSISTENT = "PodInconsistentMetadata"
+UNPLACEABLE = "ApplicationRejected"
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 300.0
+_FORGET_AFTER = 900.0
+
+
+@dataclass(slots=True)
+class _Pace:
+    pause: float = _FIRST_PAUSE
+    resting: bool = False
+
+
+class Rejections:
+    def __init__(self, outbox: Outbox, timers: Timers, holds: Holds, judge_again: Callable[[Task], None]) -> None:
+        self._outbox, self._timers, self._holds = outbox, timers, holds
+        self._judge_again = judge_again
+        self._paces: dict[str, _Pace] = {}
+        self.by_reason: Counter[str] = Counter()
+
+    def reject(self, task: Task, code: str, message: str, *, had_turn: bool) -> None:
+        """Fail a New task now, or hold it until its owner's next turn. `had_turn` when an earlier write was voided."""
+        reason = Held(message, code, "ApplicationFailed" if code == UNPLACEABLE else code)
+        owner = _owner_of(task.pod)
+        if owner is not None and not had_turn and not self._take_turn(owner):
+            self._holds.hold(task, ("owner", owner))
+            self._outbox.tell(task, reason)
+            return
+        self._holds.release(task)
+        TASKS.fire(task, "TaskRejected")
+        task.reason = reason
+        self._outbox.announce(task, *reason.event, message)
+        self._outbox.put(FailPod(task.ref, task.pod.metadata.resource_version, code, message))
+        if not had_turn:
+            self.by_reason[code] += 1
+
+    def _take_turn(self, owner: str) -> bool:
+        pace = self._paces.setdefault(owner, _Pace())
+        if pace.resting:
+            return False
+        self._timers.set(("owner", owner), pace.pause, lambda: self._next_turn(owner))
+        pace.pause, pace.resting = min(2 * pace.pause, _LONGEST_PAUSE), True
+        return True
+
+    def _next_turn(self, owner: str) -> None:
+        pace = self._paces[owner]
+        pace.resting = False
+        self._timers.set(("owner", owner), _FORGET_AFTER, lambda: self._forget(owner))
+        for task in self._holds.on(("owner", owner)):
+            self._judge_again(task)
+            if pace.resting:
+                return
+
+    def _forget(self, owner: str) -> None:
+        del self._paces[owner]
+
+
+def _owner_of(pod: Pod) -> str | None:
+    owners = pod.metadata.owner_references
+    return next((owner.uid for owner in owners if owner.controller), owners[0].uid if owners else None)

@@ -1,0 +1,120 @@
+"""Keeping each waiting pod's reason current, without flooding the cluster with writes.
+
+A change in the cluster asks for a review of the parked lines. After a review comes a rest in proportion to its
+work, so reviews take a bounded share of the time and of the writes, however many pods wait.
+"""
+
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass
+
+from yk_shim.core.diagnosis import Diagnoser, Diagnosis
+from yk_shim.core.records import Line, Task
+from yk_shim.core.reservations import Reservations
+from yk_shim.core.state import State
+from yk_shim.engine.outbox import Outbox
+from yk_shim.engine.timers import Timers
+from yk_shim.model.reasons import Reason
+
+_SHORTEST_REST = 0.25
+_REST_PER_LINE = 0.001
+_REST_PER_REWRITE = 0.002
+# Amounts move with every pod that starts or ends; a reason that differs only in them is rewritten this seldom.
+REFRESH_SECONDS = 60.0
+_TASKS_PER_UNIT = 8
+
+
+@dataclass(frozen=True, slots=True)
+class _Told:
+    diagnosis: Diagnosis
+    at: float
+
+
+class Review:
+    def __init__(self, state: State, reservations: Reservations, outbox: Outbox, timers: Timers) -> None:
+        self._state, self._reservations, self._outbox, self._timers = state, reservations, outbox, timers
+        self._told: dict[Line, _Told] = {}
+        self._wanted = False
+        self._rest_until = 0.0
+        self._work: Iterator[None] | None = None
+
+    @property
+    def has_work(self) -> bool:
+        return self._work is not None or (self._wanted and self._timers.now >= self._rest_until)
+
+    @property
+    def next_deadline(self) -> float | None:
+        return self._rest_until if self._wanted else None
+
+    def request(self) -> None:
+        backlog = self._state.backlog
+        self._wanted |= bool(backlog.short_of_nodes or backlog.short_of_quota or self._told)
+
+    def advance(self, units: int) -> None:
+        if self._work is None:
+            if not self.has_work:
+                return
+            self._wanted, self._work = False, self._review()
+        for _ in range(units):
+            if next(self._work, self) is self:
+                self._work = None
+                return
+
+    def _review(self) -> Iterator[None]:
+        """Yields after each unit of work. The cluster may change at every yield."""
+        lines = [line for line in self._state.backlog.lines.values() if line.parked_on is not None]
+        lines.sort(key=lambda line: (-line.shape.priority, line.head.created, line.head.arrival))
+        self._told = {line: told for line, told in self._told.items() if line.size}
+        diagnoser, short_of_nodes, rewrites = Diagnoser(self._state.nodes), [], 0
+        for line in lines:
+            if line.parked_on is not None:
+                diagnosis = diagnoser.diagnose(line)
+                if diagnosis.wants_node:
+                    short_of_nodes.append(line)
+                rewrites += yield from self._tell(line, diagnosis)
+                yield
+
+        timers, reserved = self._timers, dict(self._reservations.by_line)
+        revise_at = self._reservations.revise(short_of_nodes, timers.now)
+        if revise_at is not None:
+            timers.set("reservations", revise_at - timers.now, self.request)
+        if reserved != self._reservations.by_line:
+            self.request()
+        self._rest_until = timers.now + _SHORTEST_REST + _REST_PER_LINE * len(lines) + _REST_PER_REWRITE * rewrites
+
+    def _tell(self, line: Line, current: Diagnosis) -> Generator[None, None, int]:
+        """Returns how many pods had an earlier reason replaced."""
+        now, told = self._timers.now, self._told.get(line)
+        tasks: Iterable[Task]
+        if told is None or _kinds(told.diagnosis) != _kinds(current) or self._refresh_due(line, told, current):
+            told = _Told(current, now)
+            tasks = [task for cohort in line.cohorts for task in cohort.tasks]
+        else:
+            old = told.diagnosis
+            told = _Told(Diagnosis(old.reason, current.front, old.front_reason), told.at)
+            tasks = [*line.newcomers, *sorted(old.front ^ current.front, key=lambda task: task.arrival)]
+        self._told[line], line.newcomers = told, {}
+        rewrites = 0
+        for count, task in enumerate(tasks, start=1):
+            if task.cohort is not None and task.cohort.line is line:
+                reason = told.diagnosis.of(task)
+                rewrites += task.reason not in (None, reason)
+                self._outbox.tell(task, reason)
+            if count % _TASKS_PER_UNIT == 0:
+                yield
+        return rewrites
+
+    def _refresh_due(self, line: Line, told: _Told, current: Diagnosis) -> bool:
+        if _reasons(told.diagnosis) == _reasons(current):
+            return False
+        left = told.at + REFRESH_SECONDS - self._timers.now
+        if left > 0:
+            self._timers.set(line, left, self.request)
+        return left <= 0
+
+
+def _reasons(diagnosis: Diagnosis) -> tuple[Reason, Reason | None]:
+    return diagnosis.reason, diagnosis.front_reason
+
+
+def _kinds(diagnosis: Diagnosis) -> list[object]:
+    return [reason and reason.kind for reason in _reasons(diagnosis)]

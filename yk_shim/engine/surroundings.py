@@ -1,0 +1,61 @@
+"""What a pod is judged against, besides queues and nodes: settings, namespaces, claims and other pods."""
+
+from collections.abc import Hashable, Mapping
+
+from yk_shim.config.settings import Settings
+from yk_shim.fit.unsupported import AntiAffinities, unsupported_constraints
+from yk_shim.model import keys
+from yk_shim.model.metadata import Metadata
+from yk_shim.model.objects import Claim, Namespace, Pod
+from yk_shim.model.policy import Verdict
+from yk_shim.model.reasons import Held
+
+ANTI_AFFINITY = "anti-affinity"
+POD_CHANGE = "pod change"
+
+
+class Surroundings:
+    def __init__(self) -> None:
+        self.settings = Settings()
+        self.namespaces: dict[str, Namespace] = {}
+        self.claims: dict[tuple[str, str], Claim] = {}
+        self.anti_affinities = AntiAffinities()
+
+    def annotations_of(self, namespace: str) -> Mapping[str, str]:
+        return self.namespaces[namespace].metadata.annotations if namespace in self.namespaces else {}
+
+    def judge(self, pod: Pod) -> tuple[Metadata, Verdict]:
+        metadata = pod.metadata
+        policy = self.settings.metadata_policy
+        return policy.judge(metadata.labels, metadata.annotations, self.annotations_of(metadata.namespace))
+
+    def obstacle(self, pod: Pod) -> tuple[Hashable, Held] | None:
+        """What keeps a consistent pod out of the backlog, and the topic of the change that could remove it."""
+        namespace = pod.metadata.namespace
+        for volume in pod.spec.volumes:
+            if volume.persistent_volume_claim is not None:
+                name = volume.persistent_volume_claim.claim_name
+                claim = self.claims.get((namespace, name))
+                if claim is None or claim.metadata.deletion_timestamp:
+                    fault = "does not exist; create it" if claim is None else "is being deleted"
+                    return (Claim, namespace, name), Held(f"persistent volume claim {namespace}/{name} {fault}")
+        unsupported = list(unsupported_constraints(pod))
+        if is_gang(pod) and _is_hard(pod):
+            unsupported.append("gang scheduling in the style Hard")
+        if unsupported:
+            return POD_CHANGE, _not_supported(" and ".join(unsupported))
+        if other := self.anti_affinities.repelling(pod):
+            return ANTI_AFFINITY, _not_supported(f"the required anti-affinity of pod {other} to this pod")
+        return None
+
+
+def is_gang(pod: Pod) -> bool:
+    return bool(pod.metadata.annotations.get(keys.TASK_GROUPS))
+
+
+def _is_hard(pod: Pod) -> bool:
+    return "gangschedulingstyle=hard" in pod.metadata.annotations.get(keys.GANG_PARAMETERS, "").lower().split()
+
+
+def _not_supported(what: str) -> Held:
+    return Held(f"not supported yet: {what}; remove that, or give the pod to another scheduler")

@@ -1,0 +1,17 @@
+"""A cordoned node takes only pods that tolerate the cordon. Only a change to a node can lift this."""
+
+from yk_shim.fit.filters.taints import is_tolerated
+from yk_shim.fit.shape import Constraints
+from yk_shim.fit.table import Mask, NodeTable
+from yk_shim.model.objects import Taint
+
+CAUSE = "cordoned"
+
+_CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
+
+
+def passing(table: NodeTable, constraints: Constraints) -> Mask:
+    tolerated = is_tolerated(_CORDON, constraints.tolerations)
+    return table.attribute("cordon", lambda node: node.spec.unschedulable).where(
+        lambda cordoned: tolerated or not cordoned
+    )

@@ -1,0 +1,28 @@
+"""A pod must tolerate every hard taint of its node. Only a change to a node can lift this."""
+
+from collections.abc import Iterable
+
+from yk_shim.fit.shape import Constraints
+from yk_shim.fit.table import Mask, NodeTable
+from yk_shim.model.objects import Node, Taint, Toleration
+
+CAUSE = "with a taint that the pod does not tolerate"
+
+
+def passing(table: NodeTable, constraints: Constraints) -> Mask:
+    return table.attribute("taints", _hard_taints).where(
+        lambda taints: all(is_tolerated(taint, constraints.tolerations) for taint in taints or ())
+    )
+
+
+def is_tolerated(taint: Taint, tolerations: Iterable[Toleration]) -> bool:
+    return any(
+        each.effect in ("", taint.effect)
+        and each.key in ("", taint.key)
+        and (each.operator == "Exists" or (each.operator in ("", "Equal") and each.value == taint.value))
+        for each in tolerations
+    )
+
+
+def _hard_taints(node: Node) -> tuple[Taint, ...]:
+    return tuple(taint for taint in node.spec.taints if taint.effect in ("NoSchedule", "NoExecute"))

@@ -1,0 +1,33 @@
+"""One node and the pods that hold room on it."""
+
+from dataclasses import dataclass, field
+
+from yk_shim.model.objects import Node
+from yk_shim.model.resources import Resources, Total
+
+
+@dataclass(frozen=True, slots=True)
+class Resident:
+    """A pod that is bound to a node, or about to be. `lasting` when waiting for it to end would be in vain."""
+
+    uid: str
+    node: str
+    request: Resources
+    lasting: bool
+
+
+@dataclass(eq=False, slots=True)
+class NodeRecord:
+    """Has no `object` and no row while pods name a node that we have not seen, or that has gone."""
+
+    name: str
+    object: Node | None = None
+    row: int = -1
+    capacity: Resources = field(default_factory=dict)
+    used: Total = field(default_factory=dict)
+    lasting: Total = field(default_factory=dict)
+    residents: dict[str, Resident] = field(default_factory=dict)
+
+    def free(self, resource: str) -> int:
+        """Never negative, although others can overfill a node."""
+        return max(0, self.capacity.get(resource, 0) - self.used.get(resource, 0))

@@ -1,0 +1,147 @@
+"""The nodes as columns, so that a question about all of them is a few array operations.
+
+The records hold the exact amounts; each column is a copy that is rewritten when its record changes.
+"""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Generic, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from yk_shim.config.queues.document import NodePolicy
+from yk_shim.fit.node import NodeRecord
+from yk_shim.model.objects import Node
+
+Mask = NDArray[np.bool_]
+Amounts = NDArray[np.int64]
+V = TypeVar("V", bound=Hashable)
+
+_GROWTH = 128
+_ATTRIBUTES_KEPT = 256
+# A node's place in the order is its usage in the high bits and the rank of its name in the low ones.
+_NAME_BITS = 24
+_USAGE_STEPS = 2**32
+_LAST = np.iinfo(np.int64).max
+
+
+class Attribute(Generic[V]):
+    """One fact about each node. Nodes share few distinct values, so a test runs once a value, not once a node."""
+
+    def __init__(self, values: Iterable[V | None]) -> None:
+        self._codes: dict[V | None, int] = {}
+        self._rows = np.array([self._codes.setdefault(value, len(self._codes)) for value in values], dtype=np.intp)
+
+    def where(self, test: Callable[[V | None], bool]) -> Mask:
+        return np.array([test(value) for value in self._codes], dtype=np.bool_)[self._rows]
+
+    def among(self, values: Iterable[V]) -> Mask:
+        wanted = np.zeros(len(self._codes), dtype=np.bool_)
+        wanted[[self._codes[value] for value in values if value in self._codes]] = True
+        return wanted[self._rows]
+
+
+class NodeTable:
+    def __init__(self) -> None:
+        self.records: list[NodeRecord | None] = []
+        self.present: Mask = np.zeros(0, dtype=np.bool_)
+        self.free: dict[str, Amounts] = {}
+        # What would be free if every pod that can be expected to end had ended.
+        self.attainable: dict[str, Amounts] = {}
+        self.capacity: dict[str, Amounts] = {}
+        self.policy = NodePolicy()
+        self._order: Amounts = np.zeros(0, dtype=np.int64)
+        self._name_ranks: list[int] | None = None
+        self._spare_rows: list[int] = []
+        self._attributes: dict[Hashable, object] = {}
+
+    def __len__(self) -> int:
+        return len(self.records) - len(self._spare_rows)
+
+    def insert(self, record: NodeRecord) -> None:
+        if not self._spare_rows:
+            self._grow()
+        record.row = self._spare_rows.pop()
+        self.records[record.row] = record
+        self.present[record.row] = True
+        self._name_ranks = None
+
+    def remove(self, record: NodeRecord) -> None:
+        self.records[record.row] = None
+        self.present[record.row] = False
+        self._spare_rows.append(record.row)
+        record.row = -1
+
+    def set_policy(self, policy: NodePolicy) -> None:
+        if policy != self.policy:
+            self.policy, self._name_ranks = policy, None
+
+    def node_changed(self, record: NodeRecord) -> None:
+        self._attributes.clear()
+        for resource in record.capacity:
+            if resource not in self.free:
+                for columns in (self.free, self.attainable, self.capacity):
+                    columns[resource] = np.zeros(len(self.records), dtype=np.int64)
+        for resource, column in self.capacity.items():
+            column[record.row] = record.capacity.get(resource, 0)
+        self.usage_changed(record, self.free, lasting=True)
+
+    def usage_changed(self, record: NodeRecord, resources: Iterable[str], *, lasting: bool) -> None:
+        for resource in resources:
+            if resource in self.free:
+                self.free[resource][record.row] = record.free(resource)
+                if lasting:
+                    room = record.capacity.get(resource, 0) - record.lasting.get(resource, 0)
+                    self.attainable[resource][record.row] = max(0, room)
+        if self._name_ranks is not None:
+            self._order[record.row] = self.preference(record) << _NAME_BITS | self._name_ranks[record.row]
+
+    def attribute(self, name: Hashable, read: Callable[[Node], V | None]) -> Attribute[V]:
+        """Kept under `name` until a node changes."""
+        if name not in self._attributes:
+            if len(self._attributes) >= _ATTRIBUTES_KEPT:
+                self._attributes.clear()
+            nodes = (record.object if record else None for record in self.records)
+            self._attributes[name] = Attribute(read(node) if node else None for node in nodes)
+        return cast(Attribute[V], self._attributes[name])
+
+    def at_least(self, columns: dict[str, Amounts], resource: str, amount: int) -> Mask:
+        """A resource that no node offers has no column."""
+        return columns[resource] >= amount if resource in columns else np.zeros_like(self.present)
+
+    def best(self, mask: Mask) -> NodeRecord | None:
+        """The node in the mask that the policy prefers; ties go by name."""
+        if not len(mask):
+            return None
+        if self._name_ranks is None:
+            self._rebuild_order()
+        row = int(np.where(mask, self._order, _LAST).argmin())
+        return self.records[row] if mask[row] else None
+
+    def preference(self, record: NodeRecord) -> int:
+        """Lower is better: the emptiest node under `fair`, the fullest under `binpacking`."""
+        weighted = weights = 0.0
+        for resource, weight in self.policy.weights.items():
+            if capacity := record.capacity.get(resource):
+                weighted += weight * min(record.used.get(resource, 0), capacity) / capacity
+                weights += weight
+        usage = weighted / weights if weights else 0.0
+        # Weights such as .inf pass YuniKorn's validation, and leave no usable ratio.
+        steps = round(usage * _USAGE_STEPS) if 0.0 <= usage <= 1.0 else _USAGE_STEPS
+        return steps if self.policy.type == "fair" else _USAGE_STEPS - steps
+
+    def _rebuild_order(self) -> None:
+        self._name_ranks = [0] * len(self.records)
+        for rank, record in enumerate(sorted(filter(None, self.records), key=lambda record: record.name)):
+            self._name_ranks[record.row] = rank
+            self._order[record.row] = self.preference(record) << _NAME_BITS | rank
+
+    def _grow(self) -> None:
+        size = len(self.records)
+        self.records += [None] * _GROWTH
+        self._spare_rows += reversed(range(size, size + _GROWTH))
+        self.present = np.pad(self.present, (0, _GROWTH))
+        self._order = np.pad(self._order, (0, _GROWTH))
+        for columns in (self.free, self.attainable, self.capacity):
+            for resource, column in columns.items():
+                columns[resource] = np.pad(column, (0, _GROWTH))

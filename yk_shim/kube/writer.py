@@ -1,0 +1,198 @@
+"""Carrying out the engine's effects: binds first, then pod status, then events.
+
+Each rank has workers of its own, so a hanging event never takes a bind's place, and a lower rank starts nothing
+while a higher one has a queue. A pod has one write in flight, and a newer one replaces the one that waits.
+"""
+
+import asyncio
+import logging
+import socket
+import time
+from collections import Counter, OrderedDict, deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from yk_shim.kube import writes
+from yk_shim.kube.backoff import retry_delay
+from yk_shim.kube.client import ApiClient
+from yk_shim.kube.errors import ApiError, ClusterError, is_transient
+from yk_shim.kube.throttle import Throttle
+from yk_shim.model.effects import Bind, Effect, FailPod, MarkWaiting, RecordEvent
+from yk_shim.model.events import BindDone, BindRefused, BindStalled
+
+log = logging.getLogger(__name__)
+
+BIND, STATUS, EVENT = RANKS = ("bind", "status", "event")
+_WORKERS = {BIND: 32, STATUS: 8, EVENT: 8}
+EVENTS_KEPT = 20_000
+_EVENT_TRIES = 3
+_TRIES_BEFORE_TELLING = 5
+_SECONDS_BETWEEN_LOGS = 10.0
+
+
+@dataclass(eq=False, slots=True)
+class _PodWrite:
+    effect: Bind | MarkWaiting | FailPod
+    failures: int = 0
+
+    @property
+    def rank(self) -> str:
+        return BIND if isinstance(self.effect, Bind) else STATUS
+
+
+class Writer:
+    def __init__(
+        self, client: ApiClient, throttle: Throttle, answer: Callable[[BindDone | BindRefused | BindStalled], None]
+    ) -> None:
+        self._client, self._throttle, self._answer = client, throttle, answer
+        self._instance = f"yk-shim-{socket.gethostname()}"[:128]
+        # Each pod's latest unfinished write: queued, in flight, or waiting to be repeated.
+        self._latest: dict[str, _PodWrite] = {}
+        self._queued: dict[str, OrderedDict[str, _PodWrite]] = {BIND: OrderedDict(), STATUS: OrderedDict()}
+        self._in_flight: set[str] = set()
+        self._events: deque[tuple[RecordEvent, float]] = deque()
+        self._workers: dict[str, set[asyncio.Task[None]]] = {rank: set() for rank in RANKS}
+        self._logged_at = dict.fromkeys(RANKS, float("-inf"))
+        self._crashes: list[Exception] = []
+        self._crashed = asyncio.Event()
+        self._closed = False
+        self.outcomes: Counter[tuple[str, str]] = Counter()
+
+    def queued(self, rank: str) -> int:
+        return len(self._events if rank == EVENT else self._queued[rank])
+
+    async def supervise(self) -> None:
+        """Until cancelled. Raises what a worker did not expect, so that a bug cannot silently lose a write."""
+        await self._crashed.wait()
+        raise ExceptionGroup("a write failed unexpectedly", self._crashes)
+
+    def submit(self, effects: Iterable[Effect]) -> None:
+        for effect in effects:
+            if isinstance(effect, RecordEvent):
+                if len(self._events) < EVENTS_KEPT:
+                    self._events.append((effect, time.time()))
+                else:
+                    self.outcomes[EVENT, "dropped"] += 1
+            else:
+                self.forget(effect.pod.uid)
+                self._latest[effect.pod.uid] = write = _PodWrite(effect)
+                self._enqueue(write)
+        self._staff()
+
+    def forget(self, uid: str) -> None:
+        """Drop what has not been sent yet for this pod."""
+        if write := self._latest.pop(uid, None):
+            self._queued[write.rank].pop(uid, None)
+
+    async def close(self, seconds: float) -> None:
+        """Go on writing for at most this long."""
+        deadline = time.monotonic() + seconds
+        while (workers := set().union(*self._workers.values())) and time.monotonic() < deadline:
+            await asyncio.wait(workers, timeout=deadline - time.monotonic())
+        self._closed = True
+        for worker in workers:
+            worker.cancel()
+        await asyncio.gather(*workers, return_exceptions=True)
+
+    def _enqueue(self, write: _PodWrite) -> None:
+        uid = write.effect.pod.uid
+        if self._latest.get(uid) is write and uid not in self._in_flight:
+            self._queued[write.rank][uid] = write
+
+    def _repeat(self, write: _PodWrite) -> None:
+        self._enqueue(write)
+        self._staff()
+
+    def _due_rank(self) -> str | None:
+        return next((rank for rank in RANKS if self.queued(rank)), None)
+
+    def _staff(self) -> None:
+        if not self._closed and (rank := self._due_rank()):
+            workers = self._workers[rank]
+            for _ in range(min(self.queued(rank), _WORKERS[rank] - len(workers))):
+                workers.add(asyncio.create_task(self._work(rank)))
+
+    async def _work(self, rank: str) -> None:
+        try:
+            while self._due_rank() == rank:
+                if rank == EVENT:
+                    await self._write_event(*self._events.popleft())
+                else:
+                    await self._write_pod(self._queued[rank].popitem(last=False)[1])
+        except Exception as error:
+            self._crashes.append(error)
+            self._crashed.set()
+        self._workers[rank] -= {asyncio.current_task()}
+        self._staff()
+
+    async def _write_pod(self, write: _PodWrite) -> None:
+        effect, uid = write.effect, write.effect.pod.uid
+        self._in_flight.add(uid)
+        await self._throttle.wait()
+        try:
+            await (self._bind(effect) if isinstance(effect, Bind) else self._patch(effect))
+        except ClusterError as error:
+            self._repeat_later(write, error)
+        else:
+            if self._latest.get(uid) is write:
+                del self._latest[uid]
+        self._in_flight.discard(uid)
+        if (newer := self._latest.get(uid)) and newer is not write:
+            self._repeat(newer)
+
+    async def _bind(self, bind: Bind) -> None:
+        """Raises while the outcome is unknown."""
+        try:
+            await writes.post_binding(self._client, bind)
+        except ApiError as error:
+            if is_transient(error):
+                raise
+            # An earlier try of ours whose answer was lost, or someone else, may have bound the pod.
+            node = await writes.node_of(self._client, bind.pod)
+            self.outcomes[BIND, "ok" if node else "refused"] += 1
+            self._answer(BindDone(bind.pod.uid, node) if node else BindRefused(bind.pod.uid, error.message))
+        else:
+            self.outcomes[BIND, "ok"] += 1
+            self._answer(BindDone(bind.pod.uid, bind.node))
+
+    async def _patch(self, change: MarkWaiting | FailPod) -> None:
+        try:
+            await writes.patch_status(self._client, change)
+        except ApiError as error:
+            # Otherwise the pod has changed or gone, which the watch will tell the engine.
+            if error.status not in (404, 409):
+                raise
+            self.outcomes[STATUS, "outdated"] += 1
+        else:
+            self.outcomes[STATUS, "ok"] += 1
+            if isinstance(change, FailPod):
+                log.info("rejected pod %s: %s", change.pod, change.message)
+
+    def _repeat_later(self, write: _PodWrite, error: ClusterError) -> None:
+        write.failures += 1
+        self._note_failure(write.rank, f"pod {write.effect.pod}", error)
+        if write.rank == BIND and write.failures == _TRIES_BEFORE_TELLING:
+            self._answer(BindStalled(write.effect.pod.uid, str(error)))
+        delay = retry_delay(write.failures, error, first=0.2, longest=10.0 if is_transient(error) else 300.0)
+        asyncio.get_running_loop().call_later(delay, self._repeat, write)
+
+    async def _write_event(self, event: RecordEvent, at: float) -> None:
+        for tries in range(1, _EVENT_TRIES + 1):
+            await self._throttle.wait()
+            try:
+                await writes.post_event(self._client, event, at, self._instance)
+            except ClusterError as error:
+                self._note_failure(EVENT, f"{event.regarding.kind} {event.regarding}", error)
+                if not is_transient(error):
+                    break
+                await asyncio.sleep(retry_delay(tries, error, first=0.5, longest=10.0))
+            else:
+                self.outcomes[EVENT, "ok"] += 1
+                return
+        self.outcomes[EVENT, "dropped"] += 1
+
+    def _note_failure(self, rank: str, subject: str, error: ClusterError) -> None:
+        self.outcomes[rank, "error"] += 1
+        if time.monotonic() - self._logged_at[rank] >= _SECONDS_BETWEEN_LOGS:
+            self._logged_at[rank] = time.monotonic()
+            log.warning("%s write for %s failed: %s", rank, subject, error)

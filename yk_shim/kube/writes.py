@@ -1,0 +1,81 @@
+"""The requests that the engine's effects become."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from yk_shim.kube.client import STRATEGIC_MERGE, ApiClient
+from yk_shim.kube.errors import ApiError
+from yk_shim.model import keys
+from yk_shim.model.effects import Bind, FailPod, MarkWaiting, RecordEvent, Ref
+from yk_shim.model.objects import Pod
+
+# The API server refuses a longer note instead of cutting it.
+_NOTE_BYTES = 1024
+
+
+async def post_binding(client: ApiClient, bind: Bind) -> None:
+    binding = {
+        "apiVersion": "v1",
+        "kind": "Binding",
+        "metadata": {"name": bind.pod.name, "uid": bind.pod.uid, "annotations": bind.annotations},
+        "target": {"kind": "Node", "name": bind.node},
+    }
+    await client.request("POST", f"{_pod_path(bind.pod)}/binding", binding)
+
+
+async def node_of(client: ApiClient, ref: Ref) -> str:
+    """Empty when the pod is unbound, gone, or replaced by another of its name."""
+    try:
+        pod = msgspec.json.decode(await client.request("GET", _pod_path(ref)), type=Pod)
+    except ApiError as error:
+        if error.status == 404:
+            return ""
+        raise
+    return pod.spec.node_name if pod.metadata.uid == ref.uid else ""
+
+
+async def patch_status(client: ApiClient, change: MarkWaiting | FailPod) -> None:
+    """The server would accept these on a bound pod too. The version and UID make it answer 409 or 422 instead."""
+    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    why = {"reason": change.reason, "message": change.message}
+    unscheduled = {"type": "PodScheduled", "status": "False", **why}
+    status: dict[str, Any] = {"conditions": [unscheduled]}
+    if isinstance(change, FailPod) or change.first:
+        unscheduled["lastTransitionTime"] = now
+    if isinstance(change, FailPod):
+        # A Job's podFailurePolicy can match the type of a condition, but not a reason.
+        status["conditions"].append({"type": change.reason, "status": "True", "lastTransitionTime": now, **why})
+        status |= {"phase": "Failed", **why}
+    patch = {"metadata": {"uid": change.pod.uid, "resourceVersion": change.version}, "status": status}
+    await client.request("PATCH", f"{_pod_path(change.pod)}/status", patch, content_type=STRATEGIC_MERGE)
+
+
+async def post_event(client: ApiClient, event: RecordEvent, at: float, instance: str) -> None:
+    ref = event.regarding
+    body = {
+        "apiVersion": "events.k8s.io/v1",
+        "kind": "Event",
+        # The same name on each try, so that a repeat cannot record it twice.
+        "metadata": {"name": f"{ref.name[:200].rstrip('.-')}.{round(at * 1e6):x}{hash(event) & 0xFFFF:04x}"},
+        "eventTime": datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+        "type": event.type,
+        "reason": event.reason,
+        "action": event.reason,
+        "note": event.note.encode()[:_NOTE_BYTES].decode(errors="ignore"),
+        "regarding": {
+            "apiVersion": "v1",
+            "kind": ref.kind,
+            "namespace": ref.namespace,
+            "name": ref.name,
+            "uid": ref.uid,
+        },
+        "reportingController": keys.SCHEDULER_NAME,
+        "reportingInstance": instance,
+    }
+    await client.request("POST", f"/apis/events.k8s.io/v1/namespaces/{ref.namespace or 'default'}/events", body)
+
+
+def _pod_path(ref: Ref) -> str:
+    return f"/api/v1/namespaces/{ref.namespace}/pods/{ref.name}"

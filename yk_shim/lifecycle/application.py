@@ -1,0 +1,35 @@
+"""The states of an application.
+
+    New -> Accepted -> Running <-> Completing -> Completed
+     +-> Rejected
+
+Running takes one of a queue's `maxapplications`. So a Completing application that gets a new pod goes back to
+Accepted, not Running, when they are all taken.
+"""
+
+from enum import Enum
+
+from yk_shim.lifecycle.machine import SharedMachine
+
+
+class AppState(Enum):
+    NEW = "New"
+    ACCEPTED = "Accepted"
+    RUNNING = "Running"
+    COMPLETING = "Completing"
+    COMPLETED = "Completed"
+    REJECTED = "Rejected"
+
+
+_S = AppState
+
+APPLICATIONS = SharedMachine(
+    AppState,
+    [
+        ("AcceptApplication", [_S.NEW, _S.COMPLETING], _S.ACCEPTED),
+        ("RejectApplication", [_S.NEW], _S.REJECTED),
+        ("RunApplication", [_S.ACCEPTED, _S.COMPLETING], _S.RUNNING),
+        ("IdleApplication", [_S.ACCEPTED, _S.RUNNING], _S.COMPLETING),
+        ("CompleteApplication", [_S.COMPLETING], _S.COMPLETED),
+    ],
+)

@@ -1,0 +1,37 @@
+"""One `transitions` machine serves every record of a kind: a machine per task would cost 21 kB each."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from enum import Enum
+from typing import Any, Protocol
+
+from transitions import Machine, MachineError
+
+# It logs each step at INFO.
+logging.getLogger("transitions").setLevel(logging.WARNING)
+
+_HISTORY_KEPT = 8
+
+
+class InvariantError(Exception):
+    """The engine contradicts itself. This is our bug: the process exits, and a restart rebuilds the state."""
+
+
+class Record(Protocol):
+    state: Any
+    history: tuple[str, ...]
+
+
+class SharedMachine:
+    def __init__(self, states: type[Enum], table: Iterable[tuple[str, Sequence[Enum], Enum]]) -> None:
+        machine = Machine(model=None, states=states, initial=next(iter(states)), auto_transitions=False)
+        for event, sources, target in table:
+            machine.add_transition(event, list(sources), target)
+        self._events = machine.events
+
+    def fire(self, record: Record, event: str) -> None:
+        try:
+            self._events[event].trigger(record)
+        except MachineError as error:
+            raise InvariantError(f"{record}: {event} in state {record.state.value}, after {record.history}") from error
+        record.history = (*record.history[1 - _HISTORY_KEPT :], event)

@@ -1,0 +1,129 @@
+"""Why a pod waits: a kind and numbers, put into words only when someone reads them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Literal
+
+from yk_shim.model.resources import describe_amount, format_amount
+
+# Autoscalers buy nodes for the first, and leave the second alone.
+UNSCHEDULABLE = "Unschedulable"
+SKIPPED = "SchedulingSkipped"
+
+EventKind = tuple[Literal["Normal", "Warning"], str]
+_CAUSES_SHOWN = 8
+
+
+class Reason(ABC):
+    @property
+    @abstractmethod
+    def message(self) -> str: ...
+
+    @property
+    def condition(self) -> str:
+        """The reason of the pod's `PodScheduled` condition."""
+        return SKIPPED
+
+    @property
+    def event(self) -> EventKind:
+        return "Normal", "Informational"
+
+    @property
+    def kind(self) -> Hashable:
+        """Equal for reasons that differ only in amounts that move while the cluster works."""
+        return self
+
+
+@dataclass(frozen=True)
+class NoNode(Reason):
+    """`causes` counts the nodes that each one rules out."""
+
+    nodes: int
+    causes: tuple[tuple[str, int], ...]
+
+    @property
+    def message(self) -> str:
+        if not self.nodes:
+            return "the cluster has no nodes"
+        counted = [f"{count} {cause}" for cause, count in self.causes[:_CAUSES_SHOWN]]
+        if len(self.causes) > _CAUSES_SHOWN:
+            counted.append(f"and {len(self.causes) - _CAUSES_SHOWN} more causes")
+        return f"0/{self.nodes} nodes are available: {', '.join(counted)}"
+
+    @property
+    def condition(self) -> str:
+        return UNSCHEDULABLE
+
+    @property
+    def event(self) -> EventKind:
+        return "Normal", "PodUnschedulable"
+
+    @property
+    def kind(self) -> Hashable:
+        return NoNode, frozenset(cause for cause, _ in self.causes)
+
+
+@dataclass(frozen=True)
+class OverQuota(Reason):
+    """`holder` is a queue, or a user or group in one. `promised` is wanted by pods ahead that wait for a node."""
+
+    holder: str
+    resource: str
+    needed: int
+    used: int
+    limit: int
+    promised: int = 0
+
+    @property
+    def message(self) -> str:
+        needs = f"the pod needs {describe_amount(self.resource, self.needed)}"
+        limit = format_amount(self.resource, self.limit)
+        if self.needed > self.limit:
+            return f"{needs}, more than the whole max of {limit} of {self.holder}; ask for less or raise the max"
+        used = format_amount(self.resource, self.used)
+        promised = format_amount(self.resource, self.promised)
+        ahead = f", with {promised} more for pods that wait for a node" if self.promised else ""
+        return f"{needs}, and {self.holder} uses {used} of its max of {limit}{ahead}"
+
+    @property
+    def kind(self) -> Hashable:
+        return OverQuota, self.holder, self.resource, self.limit, bool(self.promised)
+
+
+@dataclass(frozen=True)
+class TooManyApplications(Reason):
+    holder: str
+    running: int
+    limit: int
+    promised: int = 0
+
+    @property
+    def message(self) -> str:
+        ahead = f", with {self.promised} more waiting for a node" if self.promised else ""
+        return f"{self.holder} runs {self.running} of at most {self.limit} applications{ahead}"
+
+    @property
+    def kind(self) -> Hashable:
+        return TooManyApplications, self.holder, self.limit, bool(self.promised)
+
+
+@dataclass(frozen=True)
+class Held(Reason):
+    """Something about the pod itself, which neither nodes nor quota would change."""
+
+    text: str
+    code: str = SKIPPED
+    event_reason: str = "FailedScheduling"
+
+    @property
+    def message(self) -> str:
+        return self.text
+
+    @property
+    def condition(self) -> str:
+        return self.code
+
+    @property
+    def event(self) -> EventKind:
+        return "Warning", self.event_reason

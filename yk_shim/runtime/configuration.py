@@ -1,0 +1,56 @@
+"""Following the ConfigMaps, and handing each good configuration to the engine."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping
+
+from yk_shim.config.scheduler import SchedulerConfig
+from yk_shim.config.settings import Settings
+from yk_shim.engine.engine import Configured
+from yk_shim.model.objects import ConfigMap
+from yk_shim.model.text import printable
+
+log = logging.getLogger(__name__)
+
+
+class Configuration:
+    def __init__(self, overrides: Mapping[str, str], deliver: Callable[[Configured], None]) -> None:
+        self._config = SchedulerConfig(overrides)
+        self._deliver = deliver
+        self._updates: asyncio.Queue[Mapping[str, ConfigMap]] = asyncio.Queue()
+        self.in_force: Configured | None = None
+        self.problems: tuple[str, ...] = ()
+        self.usable = asyncio.Event()
+
+    @property
+    def settings(self) -> Settings:
+        """The defaults until there are others; they then serve only to pace the watches."""
+        return self.in_force.settings if self.in_force else Settings()
+
+    def changed(self, config_maps: Mapping[str, ConfigMap]) -> None:
+        self._updates.put_nowait(config_maps)
+
+    async def run(self) -> None:
+        while True:
+            config_maps = await self._updates.get()
+            if self._updates.empty():
+                # A large queue document takes seconds to read, and binds should go on meanwhile.
+                await asyncio.to_thread(self._config.update, config_maps)
+                self._adopt()
+
+    def _adopt(self) -> None:
+        config, old = self._config, self.in_force
+        self.problems = config.problems
+        for warning in config.warnings:
+            log.warning("%s", printable(warning))
+        outcome = "the last good one stays in force" if old else "nothing is scheduled until it is corrected"
+        for problem in config.problems:
+            log.error("bad configuration, %s: %s", outcome, printable(problem))
+        if config.settings is None or config.queues is None:
+            return
+        if old is None or old.settings != config.settings or old.queues is not config.queues:
+            self.in_force = Configured(config.settings, config.queues)
+            logging.getLogger().setLevel(config.settings.log_level)
+            log.info("configuration loaded; the metadata policy is %s", config.settings.metadata_policy.mode)
+            self._deliver(self.in_force)
+            self.usable.set()

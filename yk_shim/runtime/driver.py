@@ -1,0 +1,60 @@
+"""Stepping the engine on the event loop, in slices short enough that watches and writes never wait long."""
+
+import asyncio
+import time
+from collections import deque
+
+from yk_shim.engine.engine import SLICE, Engine, Event
+from yk_shim.kube.writer import BIND, Writer
+from yk_shim.model.events import Gone
+from yk_shim.model.objects import Pod
+
+_EVENTS_PER_SLICE = 32
+_LONGEST_CATCH_UP = 0.5
+# Deciding far ahead of the API server would gain nothing, and a pod that outranks these would wait behind them.
+_BINDS_AHEAD = 128
+
+
+class Driver:
+    def __init__(self) -> None:
+        self.engine = Engine()
+        self._events: deque[Event] = deque()
+        self._woken = asyncio.Event()
+        # Unix time that never goes back.
+        self._epoch = time.time() - time.monotonic()
+
+    def now(self) -> float:
+        return self._epoch + time.monotonic()
+
+    def post(self, event: Event) -> None:
+        self._events.append(event)
+        self._woken.set()
+
+    async def run(self, writer: Writer) -> None:
+        engine, events, caught_up = self.engine, self._events, self.now()
+        while True:
+            self._woken.clear()
+            batch = [events.popleft() for _ in range(min(len(events), _EVENTS_PER_SLICE))]
+            for event in batch:
+                if isinstance(event, Gone) and event.kind is Pod:
+                    writer.forget(event.metadata.uid)
+            # Place only on a view that is up to date, unless news keeps coming faster than it is read.
+            if not events:
+                caught_up = self.now()
+            behind = bool(events) and self.now() - caught_up < _LONGEST_CATCH_UP
+            held_back = writer.queued(BIND) >= _BINDS_AHEAD
+            writer.submit(engine.step(batch, self.now(), attempts=0 if behind or held_back else SLICE))
+            if events or (not held_back and engine.has_work()):
+                await asyncio.sleep(0)
+            else:
+                await self._rest(0.01 if held_back else None)
+                caught_up = self.now()
+
+    async def _rest(self, seconds: float | None) -> None:
+        deadline = self.engine.next_deadline
+        if seconds is None and deadline is not None:
+            seconds = max(0.001, deadline - self.now())
+        alarm = None if seconds is None else asyncio.get_running_loop().call_later(seconds, self._woken.set)
+        await self._woken.wait()
+        if alarm is not None:
+            alarm.cancel()

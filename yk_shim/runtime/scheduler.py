@@ -1,0 +1,95 @@
+"""The scheduler process: watches feed the engine, and its effects go to the writer."""
+
+import asyncio
+import logging
+import socket
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from yk_shim.api.app import create_app
+from yk_shim.api.server import serve_in_background
+from yk_shim.api.status import Status
+from yk_shim.kube.client import ApiClient
+from yk_shim.kube.config_maps import ConfigMapWatch
+from yk_shim.kube.credentials import Credentials
+from yk_shim.kube.throttle import Throttle
+from yk_shim.kube.watch import Watch
+from yk_shim.kube.writer import Writer
+from yk_shim.model.events import Gone, Seen, Synced
+from yk_shim.model.objects import Claim, KubeObject, Namespace, Node, Pod
+from yk_shim.runtime.configuration import Configuration
+from yk_shim.runtime.driver import Driver
+from yk_shim.runtime.process import until_signal
+from yk_shim.runtime.status import status_of
+
+log = logging.getLogger(__name__)
+
+_WATCHED: tuple[tuple[type[KubeObject], str, str], ...] = (
+    (Namespace, "/api/v1/namespaces", ""),
+    (Node, "/api/v1/nodes", ""),
+    (Claim, "/api/v1/persistentvolumeclaims", ""),
+    # A pod that ends then arrives as a deletion, and those that have ended are never listed.
+    (Pod, "/api/v1/pods", "status.phase!=Succeeded,status.phase!=Failed"),
+)
+_PUBLISH_SECONDS = 0.25
+_DRAIN_SECONDS = 5.0
+
+
+class Scheduler:
+    def __init__(self, credentials: Credentials, namespace: str, overrides: Mapping[str, str]) -> None:
+        self._credentials, self._namespace = credentials, namespace
+        self._driver = Driver()
+        self._configuration = Configuration(overrides, self._driver.post)
+        self._watches: list[Watch[Any]] = []
+        self._writer: Writer | None = None
+        self._status = Status(time.monotonic())
+
+    async def run(self, listener: socket.socket) -> None:
+        """Until SIGTERM or SIGINT. Raises ClusterError if the cluster cannot be read at the start."""
+        serve_in_background(create_app(lambda: self._status), listener)
+        async with ApiClient(self._credentials) as client:
+            await until_signal(self._work(client))
+            if self._writer is not None:
+                await self._writer.close(_DRAIN_SECONDS)  # What is left is decided again after a restart.
+
+    async def _work(self, client: ApiClient) -> None:
+        # Watches retry for ever, which at the start would hide a wrong address or token.
+        await client.request("GET", "/api", seconds=15)
+        configuration, driver = self._configuration, self._driver
+        config_maps = ConfigMapWatch(
+            client, self._namespace, on_change=configuration.changed, timeout_seconds=self._watch_timeout
+        )
+        watches = [self._watch(client, *watched) for watched in _WATCHED]
+        self._watches = [*config_maps.watches, *watches]
+        async with asyncio.TaskGroup() as tasks:
+            for job in (self._publish(), configuration.run(), config_maps.run()):
+                tasks.create_task(job)
+            await configuration.usable.wait()
+            settings = configuration.settings
+            self._writer = Writer(client, Throttle(settings.qps, settings.burst), driver.post)
+            for job in (self._writer.supervise(), driver.run(self._writer), *(watch.run() for watch in watches)):
+                tasks.create_task(job)
+            for watch in watches:
+                await watch.listed.wait()
+            driver.post(Synced())
+            log.info("scheduling for the cluster at %s", self._credentials.server)
+
+    def _watch(self, client: ApiClient, kind: type[KubeObject], path: str, field_selector: str) -> Watch[Any]:
+        return Watch(
+            client,
+            path,
+            kind,
+            on_seen=lambda seen: self._driver.post(Seen(seen)),
+            on_gone=lambda gone: self._driver.post(Gone(kind, gone)),
+            timeout_seconds=self._watch_timeout,
+            field_selector=field_selector,
+        )
+
+    def _watch_timeout(self) -> int:
+        return self._configuration.settings.watch_timeout
+
+    async def _publish(self) -> None:
+        while True:
+            self._status = status_of(self._driver.engine, self._configuration, self._watches, self._writer)
+            await asyncio.sleep(_PUBLISH_SECONDS)
