@@ -1,0 +1,36 @@
+"""The Dockerfile's install steps, run without a container engine on the files that .dockerignore lets in."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from yk_shim import __version__
+
+ROOT = Path(__file__).parent.parent
+
+
+def lines_after(prefix, file):
+    return [line.removeprefix(prefix) for line in (ROOT / file).read_text().splitlines() if line.startswith(prefix)]
+
+
+def test_the_install_steps_give_a_working_command(tmp_path):
+    context, prefix = tmp_path / "src", tmp_path / "opt"
+    context.mkdir()
+    for name in lines_after("!", ".dockerignore"):
+        if (ROOT / name).is_dir():
+            shutil.copytree(ROOT / name, context / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
+        else:
+            shutil.copy(ROOT / name, context)
+    for step in lines_after("RUN ", "Dockerfile"):
+        program, *arguments = (word.replace("/opt/yk-shim", str(prefix)) for word in shlex.split(step))
+        command = [sys.executable if program == "python" else program, *arguments]
+        # Compiling to bytecode would double the time.
+        subprocess.run(command, cwd=context, check=True, env=os.environ | {"PIP_COMPILE": "false"})
+    shutil.rmtree(context)
+
+    assert subprocess.check_output([prefix / "bin/yk-shim", "--version"], text=True) == f"yk-shim {__version__}\n"
+    subprocess.run([prefix / "bin/python", "-c", "import admission.process"], cwd=tmp_path, check=True)
+    shutil.rmtree(prefix)

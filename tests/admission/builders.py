@@ -1,0 +1,90 @@
+"""Reviews as the API server sends them, and a webhook to send them to."""
+
+import base64
+import json
+
+import jsonpatch
+
+from admission.app import create_app
+from admission.state import State
+from yk_shim.model.objects import ConfigMap, Namespace, ObjectMeta
+
+GROUPS = {
+    "Pod": "",
+    "Deployment": "apps",
+    "ReplicaSet": "apps",
+    "StatefulSet": "apps",
+    "DaemonSet": "apps",
+    "Job": "batch",
+    "CronJob": "batch",
+}
+
+
+def pod(labels=None, annotations=None, **spec):
+    metadata = {"name": "worker", "labels": labels, "annotations": annotations}
+    return {
+        "kind": "Pod",
+        "metadata": {key: value for key, value in metadata.items() if value is not None},
+        "spec": {"schedulerName": "default-scheduler", "containers": [{"name": "main"}], **spec},
+    }
+
+
+def as_kind(kind, template):
+    if kind == "Pod":
+        return template
+    spec = {"template": {"metadata": template["metadata"], "spec": template["spec"]}}
+    spec = {"jobTemplate": {"spec": spec}} if kind == "CronJob" else spec
+    return {"kind": kind, "metadata": {"name": "workload"}, "spec": spec}
+
+
+def review(manifest, *, old=None, namespace="team", **fields):
+    request = {
+        "uid": "call-1",
+        "kind": {"group": GROUPS.get(manifest["kind"], ""), "version": "v1", "kind": manifest["kind"]},
+        "namespace": namespace,
+        "operation": "UPDATE" if old else "CREATE",
+        "object": manifest,
+        "oldObject": old,
+    }
+    return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request | fields}
+
+
+class Webhook:
+    """Its own namespace is `yunikorn`. `annotations` are those of the namespace `team`."""
+
+    def __init__(self, settings=None, annotations=None):
+        self.state = State("yunikorn", {})
+        self.http = create_app(self.state).test_client()
+        self.configure(settings or {})
+        self.state.namespace_seen(Namespace(ObjectMeta(name="team", uid="team-1", annotations=annotations or {})))
+
+    def configure(self, settings):
+        self.state.config_maps_changed({"yunikorn-configs": ConfigMap(ObjectMeta(), data=settings)})
+
+    def call(self, route, body):
+        reply = self.http.post(f"{route}?timeout=10s", json=body)
+        assert reply.status_code == 200
+        assert (reply.json["apiVersion"], reply.json["kind"]) == ("admission.k8s.io/v1", "AdmissionReview")
+        assert reply.json["response"]["uid"] == body["request"]["uid"]
+        return reply.json["response"]
+
+    def validate(self, manifest, **details):
+        response = self.call("/validate", review(manifest, **details))
+        assert not {"patch", "patchType"} & response.keys()
+        return response
+
+    def verdict(self, manifest, **details):
+        response = self.validate(manifest, **details)
+        return "reject" if not response["allowed"] else "warn" if response.get("warnings") else "ok"
+
+    def patch(self, manifest, **details):
+        response = self.call("/mutate", review(manifest, **details))
+        assert response["allowed"]
+        assert response.get("patchType") == ("JSONPatch" if "patch" in response else None)
+        return json.loads(base64.b64decode(response["patch"])) if "patch" in response else []
+
+    def mutated(self, manifest, **details):
+        """The object with its patch applied. A second pass must change nothing."""
+        patched = jsonpatch.apply_patch(manifest, self.patch(manifest, **details))
+        assert self.patch(patched, **details) == []
+        return patched
