@@ -7,6 +7,12 @@ MAX_QUEUE_NAME_LENGTH = 64
 QUEUE_NAME = re.compile(rf"[a-zA-Z0-9_:#/@-]{{1,{MAX_QUEUE_NAME_LENGTH}}}")
 USER_NAME = re.compile(r"[_a-zA-Z][a-zA-Z0-9:#/_.@-]*[$]?")
 GROUP_NAME = re.compile(r"[_a-zA-Z][a-zA-Z0-9:_.-]*")
+WILDCARD = "*"
+
+# The patterns in words, as advice.
+QUEUE_NAME_RULE = f"use 1 to {MAX_QUEUE_NAME_LENGTH} letters, digits or any of _ : # / @ -"
+USER_NAME_RULE = "start with a letter or _, then use letters, digits or any of _ : # / . @ -"
+GROUP_NAME_RULE = "start with a letter or _, then use letters, digits or any of _ : . -"
 
 
 def is_queue_name(level: str) -> bool:

@@ -1,0 +1,41 @@
+"""Agreement with YuniKorn's own checker, and with documents that people run."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from yk_shim.config.errors import ConfigError
+from yk_shim.config.queues.loader import load_queues
+
+HERE = Path(__file__).parent
+CASES = [json.loads(line) for line in (HERE / "cases/queue-configs.jsonl").read_text(encoding="utf-8").splitlines()]
+REAL = sorted((HERE.parents[2] / "shared/cases/real-queue-configs").glob("*.yaml"))
+
+
+def texts(valid):
+    return [pytest.param(case["yaml"], id=case["name"]) for case in CASES if case["valid"] is valid]
+
+
+@pytest.mark.parametrize("text", texts(valid=True))
+def test_a_valid_case_loads(text):
+    document = load_queues(text)
+    assert (document.root.name, document.root.is_parent, document.text) == ("root", True, text)
+
+
+@pytest.mark.parametrize("text", texts(valid=False))
+def test_an_invalid_case_gets_one_problem_with_a_line_and_advice(text):
+    with pytest.raises(ConfigError) as caught:
+        load_queues(text)
+    (finding,) = caught.value.findings
+    assert 1 <= finding.line <= len(text.splitlines())
+    assert "; " in finding.message or "quotes" in finding.message
+    assert caught.value.problems == (str(finding),)
+
+
+@pytest.mark.skipif(not REAL, reason="other projects' documents are not part of this repository")
+@pytest.mark.parametrize("path", REAL, ids=lambda path: path.stem)
+def test_a_real_document_loads(path):
+    document = load_queues(path.read_text(encoding="utf-8"))
+    assert [partition.name for partition in document.written][:1] == ["default"]
+    assert len(document.root.children) == len(document.written[0].root.queues)

@@ -1,0 +1,150 @@
+"""Quantities as `queues.yaml` spells them, which is narrower than Kubernetes: whole numbers, and `m` only on vcore."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from yk_shim.config.queues.findings import Report, advice_for
+from yk_shim.config.queues.written import Text
+from yk_shim.model.quantity import CEILING, parse_thousandths
+from yk_shim.model.resources import MEMORY, PODS, VCORE, Resources, format_amount
+from yk_shim.model.text import did_you_mean, printable, quoted
+
+_QUANTITY = re.compile(r"([0-9]+)\s*([KMGTPE]i|[mkMGTPE])?", re.ASCII)
+_ATTEMPT = re.compile(r"\+?([0-9_.]+(?:[eE][-+]?[0-9]+)?)\s*(?:([kmgtpe])(i?)b?|b|bytes|v?cores?|cpus?)?", re.I | re.A)
+_MULTIPLIERS = (
+    {"": 1}
+    | {letter: 1000**power for power, letter in enumerate("kMGTPE", start=1)}
+    | {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", start=1)}
+)
+_STANDARD_TYPES = (VCORE, MEMORY, PODS, "ephemeral-storage")
+_MEANT_TYPES = {"cpu": VCORE, "cpus": VCORE, "mem": MEMORY, "ram": MEMORY, "gpu": "nvidia.com/gpu"}
+# A bare number below this was meant as megabytes: no pod runs in so little.
+_LEAST_LIKELY_BYTES = 2**22
+
+
+class Amount(NamedTuple):
+    """An amount, with the line and queue that set it, for the messages of checks further down the tree."""
+
+    value: int
+    line: int
+    queue: str
+
+
+Amounts = Mapping[str, Amount]
+
+
+def read_amounts(written: Mapping[str, Text] | None, what: str, report: Report) -> dict[str, Amount]:
+    """Those that can be read. `what` is the key above them, such as `max`."""
+    amounts = {}
+    for name, text in (written or {}).items():
+        try:
+            value = parse_amount(name, text.value)
+        except ValueError as error:
+            advice = advice_for(text.value, str(error))
+            report.refuse(text.line, f"{what} {_label(name)} cannot be {quoted(text.value)}; {advice}")
+            continue
+        amounts[name] = Amount(value, text.line, report.queue)
+        warn_if_unknown_type(name, text.line, what, report)
+        if name == MEMORY and text.value.strip().isdigit() and 0 < value < _LEAST_LIKELY_BYTES:
+            report.warn(
+                text.line, f"{what} memory {value} has no unit, so it is {value} bytes; did you mean {value}Mi?"
+            )
+    return amounts
+
+
+def parse_amount(name: str, text: str) -> int:
+    """Thousandths for vcore, else whole units. Raises ValueError with the spelling that works."""
+    match = _QUANTITY.fullmatch(text.strip())
+    if match is None or (match[2] == "m" and name != VCORE):
+        raise ValueError(_respelling(name, text.strip()))
+    # Twenty digits are past the ceiling already, and `int` refuses thousands of them.
+    amount = int(match[1].lstrip("0")[:20] or 0)
+    if match[2] != "m":
+        amount *= _MULTIPLIERS[match[2] or ""] * (1000 if name == VCORE else 1)
+    if amount > CEILING:
+        raise ValueError("it does not fit in 64 bits, so lower it, or leave the resource out for no limit")
+    return amount
+
+
+def warn_if_unknown_type(name: str, line: int, what: str, report: Report) -> None:
+    """Kubernetes gives pods only the standard resources and those with a domain."""
+    bare = name.removeprefix("requests.").removeprefix("limits.")
+    is_known = bare in _STANDARD_TYPES or bare.startswith("hugepages-") or re.fullmatch(r"[a-z0-9.-]+/[\w.-]+", bare)
+    if is_known and bare == name:
+        return
+    meant = bare if is_known else _MEANT_TYPES.get(bare.lower())
+    guess = f"; write {_label(meant)}" if meant else did_you_mean(bare, _STANDARD_TYPES)
+    advice = advice_for(name, guess.removeprefix("; ") or "use vcore, memory, pods or a name such as nvidia.com/gpu")
+    report.warn(line, f"{what} {quoted(name)} has no effect, as no pod is counted under that name; {advice}")
+
+
+def values_of(amounts: Amounts) -> Resources:
+    return {name: amount.value for name, amount in amounts.items()}
+
+
+def is_all_zero(amounts: Amounts) -> bool:
+    return not any(amount.value for amount in amounts.values())
+
+
+def lowest(first: Amounts, second: Amounts) -> Amounts:
+    """Per type; a type that only one side names keeps its amount."""
+    if not first or not second:
+        return first or second
+    return {**first, **{name: min(amount, first.get(name, amount)) for name, amount in second.items()}}
+
+
+def excesses(amounts: Amounts, bounds: Amounts) -> Iterator[tuple[str, Amount, Amount]]:
+    """Only types that both sides name are compared."""
+    for name, amount in amounts.items():
+        if name in bounds and amount.value > bounds[name].value:
+            yield name, amount, bounds[name]
+
+
+def describe(name: str, amount: Amount) -> str:
+    """Such as `memory 4Gi`."""
+    return f"{_label(name)} {format_amount(name, amount.value)}"
+
+
+def describe_bound(name: str, bound: Amount) -> str:
+    """Such as `4Gi on root.a (line 7)`."""
+    return f"{format_amount(name, bound.value)} on {printable(bound.queue)} (line {bound.line})"
+
+
+def _label(name: str) -> str:
+    return printable(name[:100])
+
+
+def _respelling(name: str, text: str) -> str:
+    if not text or text.startswith("-"):
+        return "write an amount of 0 or more, or leave the resource out for no limit"
+    is_cpu = VCORE in (name, _MEANT_TYPES.get(name.lower()))
+    general = f"write a whole number with an optional unit, such as {'2 or 500m' if is_cpu else '2, 500M or 4Gi'}"
+    attempt = _ATTEMPT.fullmatch(text) if len(text) < 50 else None
+    if attempt is None:
+        return general
+    number, letter, binary = attempt[1].replace("_", ""), (attempt[2] or "").upper(), bool(attempt[3])
+    if is_cpu and attempt[2] == "m":
+        suffixes = ["m"]
+    elif binary or not letter:
+        suffixes = [letter + "i" * binary]
+    else:
+        suffixes = [letter.replace("K", "k"), f"{letter}i"]
+    if not is_cpu and name != MEMORY and attempt[2] == "m":
+        return "only vcore takes m, so write a whole number"
+    try:
+        spellings = [_spell(VCORE if is_cpu else name, number + suffix) for suffix in suffixes]
+    except ValueError:
+        return general
+    return f"write {'vcore: ' if is_cpu and name != VCORE else ''}{' or '.join(spellings)}"
+
+
+def _spell(name: str, quantity: str) -> str:
+    """Our spelling of a Kubernetes quantity. Raises ValueError if it has none."""
+    thousandths = parse_thousandths(quantity)
+    amount = thousandths if name == VCORE else -(-thousandths // 1000)
+    if amount >= CEILING or (name not in (VCORE, MEMORY) and thousandths % 1000):
+        raise ValueError(quantity)
+    if name == MEMORY and amount > 2**20 and amount % 1000 and amount % 1024:
+        amount = round(amount / 2**20) * 2**20  # 1.1Gi is no whole number of any unit.
+    return quantity if _QUANTITY.fullmatch(quantity) else format_amount(name, amount)

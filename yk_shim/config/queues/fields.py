@@ -1,0 +1,166 @@
+"""Reading one YAML mapping field by field. What has the wrong shape is reported, and then counts as unset."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from yk_shim.config import yaml_nodes
+from yk_shim.config.queues import scalars
+from yk_shim.config.queues.findings import Report, advice_for
+from yk_shim.config.queues.written import Source, Text
+from yk_shim.config.yaml_nodes import Entry, YamlError, is_null, is_unquoted, line_of
+from yk_shim.model.text import printable, quoted
+
+T = TypeVar("T")
+
+# Properties and maximums pass to every queue below, so their number multiplies with that of the queues.
+MAX_MAP_ENTRIES = 200
+
+
+class Fields:
+    """A mapping, or an absent one. `check_keys` comes first, and `source` last, as it sums up what went wrong."""
+
+    def __init__(self, node: MappingNode | None, line: int, report: Report, damaged: bool = False) -> None:
+        self.line = line
+        self.report = report
+        self.given = node is not None
+        self._damaged = damaged
+        self._entries: dict[str, Entry] = {}
+        self._errors: list[YamlError] = []
+        if node is not None:
+            self._entries, self._errors = yaml_nodes.entries(node)
+
+    def check_keys(self, known: tuple[str, ...], advise: Callable[[str], str]) -> None:
+        self._report_errors()
+        for key, entry in self._entries.items():
+            if key not in known:
+                self._refuse(entry.line, f"unknown key {quoted(key)}{advise(key)}")
+
+    def source(self) -> Source:
+        return Source(self.line, {key: entry.line for key, entry in self._entries.items()}, self._damaged)
+
+    def has(self, key: str) -> bool:
+        return key in self._entries and not is_null(self._entries[key].value)
+
+    def peek(self, key: str) -> str:
+        """A text field without any report, for the name that reports about this mapping will carry."""
+        node = self._entries[key].value if self.has(key) else None
+        return node.value if isinstance(node, ScalarNode) else ""
+
+    def text(self, key: str) -> str:
+        return self._scalar(key, lambda text, _: text) or ""
+
+    def flag(self, key: str) -> bool | None:
+        return self._scalar(key, scalars.parse_flag)
+
+    def count(self, key: str) -> int:
+        count = self._scalar(key, scalars.parse_count)
+        if count is not None and not scalars.looks_like(self.peek(key), count):
+            meaning = count or "0, which is no limit"
+            message = f"{key} {quoted(self.peek(key))} is read as {meaning}; write a whole number with no leading 0"
+            self.report.warn(self._entries[key].line, message)
+        return count or 0
+
+    def section(self, key: str) -> "Fields":
+        if not self.has(key):
+            return Fields(None, self.line, self.report)
+        line, node = self._entries[key]
+        if isinstance(node, MappingNode):
+            return Fields(node, line, self.report)
+        advice = "remove the - before its keys" if isinstance(node, SequenceNode) else _MAPPING_ADVICE.get(key)
+        self._wrong_shape(line, key, node, "a mapping", advice or "indent key: value lines below it")
+        return Fields(None, line, self.report, damaged=True)
+
+    def sections(self, key: str) -> list["Fields"]:
+        first_key = "limit" if key == "limits" else "name"
+        found = []
+        for node in self._items(key, f"start each entry with - {first_key}:"):
+            if isinstance(node, MappingNode):
+                found.append(Fields(node, line_of(node), self.report))
+            else:
+                self._wrong_shape(line_of(node), f"an entry of {key}", node, "a mapping", f"write - {first_key}: ...")
+        return found
+
+    def texts(self, key: str) -> tuple[Text, ...]:
+        found = []
+        for node in self._items(key, "put the names in brackets, with commas between them"):
+            if isinstance(node, ScalarNode):
+                found.append(Text(node.value, line_of(node)))
+            else:
+                self._wrong_shape(line_of(node), f"an entry of {key}", node, "a name", "put the name in quotes")
+        return tuple(found)
+
+    def text_map(self, key: str) -> dict[str, Text] | None:
+        inner = self._map(key)
+        texts = {name: Text(inner.text(name), entry.line) for name, entry in inner._entries.items()}
+        self._damaged |= inner._damaged
+        if not inner.given:
+            return None
+        return {name: text for name, text in texts.items() if isinstance(inner._entries[name].value, ScalarNode)}
+
+    def number_map(self, key: str) -> tuple[dict[str, float], Source]:
+        inner = self._map(key)
+        numbers = {name: float(inner._scalar(name, scalars.parse_number) or 0) for name in inner._entries}
+        return numbers, inner.source()
+
+    def _map(self, key: str) -> "Fields":
+        """A mapping whose keys are the user's own."""
+        inner = self.section(key)
+        inner._report_errors()
+        if len(inner._entries) > MAX_MAP_ENTRIES:
+            inner._refuse(inner.line, f"{key} has more than {MAX_MAP_ENTRIES} entries; remove those that are not used")
+            inner._entries = {}
+        return inner
+
+    def _items(self, key: str, advice: str) -> list[Node]:
+        if not self.has(key):
+            return []
+        line, node = self._entries[key]
+        if isinstance(node, SequenceNode):
+            return [item for item in node.value if not is_null(item)]
+        self._wrong_shape(line, key, node, "a list", advice)
+        return []
+
+    def _scalar(self, key: str, parse: Callable[[str, bool], T]) -> T | None:
+        if not self.has(key):
+            return None
+        line, node = self._entries[key]
+        name = printable(key[:100])
+        if not isinstance(node, ScalarNode):
+            advice = _SCALAR_ADVICE.get(key, "write it as key: value on one line, with any dots in the key")
+            self._wrong_shape(line, name, node, "a single value", advice)
+            return None
+        try:
+            return parse(node.value, is_unquoted(node))
+        except ValueError as error:
+            self._refuse(line, f"{name} cannot be {quoted(node.value)}; {advice_for(node.value, str(error))}")
+            return None
+
+    def _wrong_shape(self, line: int, what: str, node: Node, wanted: str, advice: str) -> None:
+        if isinstance(node, ScalarNode):
+            found, advice = quoted(node.value), advice_for(node.value, advice)
+        else:
+            found = "a list" if isinstance(node, SequenceNode) else "a mapping"
+        self._refuse(line, f"{what} must be {wanted}, not {found}; {advice}")
+
+    def _report_errors(self) -> None:
+        for error in self._errors:
+            self._refuse(error.line, error.message)
+
+    def _refuse(self, line: int, message: str) -> None:
+        self._damaged = True
+        self.report.refuse(line, message)
+
+
+_MAPPING_ADVICE = {
+    "nodesortpolicy": "write nodesortpolicy: {type: ...}",
+    "usergroupresolver": "write usergroupresolver: {type: ...}",
+    "preemption": "write preemption: {enabled: ...}",
+    "parent": "a rule's parent is a rule, such as {name: fixed, value: root.teams}",
+}
+_SCALAR_ADVICE = {
+    "submitacl": 'write one text, such as "user1,user2 group1,group2"',
+    "adminacl": 'write one text, such as "user1,user2 group1,group2"',
+    "parent": "write true or false",
+}

@@ -1,0 +1,93 @@
+"""What the reader has to say about a document, and where."""
+
+from dataclasses import dataclass
+
+from yk_shim.config.errors import ConfigError
+from yk_shim.config.yaml_nodes import stray_character_advice
+from yk_shim.model.text import did_you_mean, printable
+
+MAX_FINDINGS = 1000
+
+
+@dataclass(frozen=True, order=True)
+class Finding:
+    """A problem or a warning. `line` counts from 1; `queue` is a path, or empty outside the tree."""
+
+    line: int
+    queue: str
+    message: str
+
+    @property
+    def without_line(self) -> str:
+        """For a caller that gives the line itself, such as within a larger file."""
+        return f"queue {printable(self.queue)}: {self.message}" if self.queue else self.message
+
+    def __str__(self) -> str:
+        return f"line {self.line}{', ' if self.queue else ': '}{self.without_line}"
+
+
+class QueueConfigError(ConfigError):
+    """`problems` has the sentences of `findings`."""
+
+    def __init__(self, *findings: Finding) -> None:
+        super().__init__(*map(str, findings))
+        self.findings = findings
+
+
+class Findings:
+    """Collects without repeats, and within a bound: aliases can multiply one mistake."""
+
+    def __init__(self) -> None:
+        self._found: set[Finding] = set()
+        self._overflowed = False
+
+    def add(self, finding: Finding) -> None:
+        if len(self._found) < MAX_FINDINGS:
+            self._found.add(finding)
+        elif finding not in self._found:
+            self._overflowed = True
+
+    def by_line(self) -> tuple[Finding, ...]:
+        found = sorted(self._found)
+        if self._overflowed:
+            found.append(Finding(found[-1].line, "", f"only {MAX_FINDINGS:,} are listed; fix these to see the rest"))
+        return tuple(found)
+
+
+@dataclass(frozen=True)
+class Report:
+    """Where checks put what they find about one queue, or about the document outside the tree."""
+
+    problems: Findings
+    warnings: Findings
+    queue: str = ""
+
+    def refuse(self, line: int, message: str) -> None:
+        self.problems.add(Finding(line, self.queue, message))
+
+    def warn(self, line: int, message: str) -> None:
+        self.warnings.add(Finding(line, self.queue, message))
+
+    def below(self, name: str) -> "Report":
+        """For a child queue, whose name may be missing or invalid."""
+        level = name.lower()[:70] or "(unnamed)"
+        return Report(self.problems, self.warnings, f"{self.queue}.{level}" if self.queue else level)
+
+    def without_warnings(self) -> "Report":
+        return Report(self.problems, Findings(), self.queue)
+
+    def only_warning(self) -> "Report":
+        """For a part that is never used, so that its mistakes do not refuse the document."""
+        return Report(self.warnings, self.warnings, self.queue)
+
+
+def advice_for(value: str, otherwise: str) -> str:
+    """A stray character explains a bad value better than the rule that it breaks."""
+    return stray_character_advice(value) or otherwise
+
+
+def suggest(value: str, known: tuple[str, ...]) -> str:
+    """The clause that follows a word which is not among the known ones."""
+    if stray := stray_character_advice(value):
+        return f"; {stray}"
+    return did_you_mean(value, known) or f"; use {', '.join(known[:-1])}{' or ' if known[1:] else ''}{known[-1]}"

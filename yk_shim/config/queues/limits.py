@@ -1,0 +1,110 @@
+"""User and group limits: one queue's entries, checked against each other, the queue and its ancestors."""
+
+from collections import ChainMap
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from yk_shim.config.queues import amounts
+from yk_shim.config.queues.amounts import Amount, Amounts
+from yk_shim.config.queues.document import Limit
+from yk_shim.config.queues.findings import Report, advice_for
+from yk_shim.config.queues.names import GROUP_NAME_RULE, USER_NAME_RULE, WILDCARD, is_group_name, is_user_name
+from yk_shim.config.queues.written import Text, WrittenLimit, WrittenQueue
+from yk_shim.model.text import printable, quoted
+
+Kind = Literal["user", "group"]
+_NAMES = {"user": (is_user_name, USER_NAME_RULE), "group": (is_group_name, GROUP_NAME_RULE)}
+
+
+class Bound(NamedTuple):
+    """What entries further down may not exceed."""
+
+    resources: Amounts
+    applications: Amount
+
+
+Bounds = ChainMap[tuple[Kind, str], Bound]
+
+
+@dataclass
+class QueueLimits:
+    bounds: Bounds
+    by_kind: dict[Kind, dict[str, Limit]] = field(default_factory=lambda: {"user": {}, "group": {}})
+
+
+def read_limits(queue: WrittenQueue, own_max: Amounts, above: Bounds, report: Report) -> QueueLimits:
+    """`above` has the ancestors' bounds; the result's `bounds` are those for the children."""
+    limits = QueueLimits(above.new_child() if queue.limits else above)
+    for entry in queue.limits:
+        bound = _read_entry(entry, report)
+        _check_against_queue(bound, queue, own_max, report)
+        limit = Limit(amounts.values_of(bound.resources), entry.maxapplications)
+        listed: dict[Kind, tuple[Text, ...]] = {"user": entry.users, "group": entry.groups}
+        for kind, names in listed.items():
+            for name in names:
+                _check_name(kind, name, limits.by_kind[kind], report)
+                limits.by_kind[kind][name.value] = limit
+                same = above.get((kind, name.value))
+                if ancestor := same or above.get((kind, WILDCARD)):
+                    _check_against_ancestor(f"{kind} {quoted(name.value)}", entry, bound, ancestor, report)
+                resources = amounts.lowest(same.resources, bound.resources) if same else bound.resources
+                limits.bounds[kind, name.value] = Bound(resources, bound.applications)
+    return limits
+
+
+def _read_entry(entry: WrittenLimit, report: Report) -> Bound:
+    source = entry.source
+    resources = amounts.read_amounts(entry.maxresources, "maxresources", report)
+    if not source.damaged and not entry.users and not entry.groups:
+        report.refuse(source.line, 'the limit names no one; add users or groups, such as users: ["*"] for each user')
+    if not source.damaged and not entry.maxresources and not entry.maxapplications:
+        report.refuse(source.line, "the limit sets nothing; add maxresources, or maxapplications above 0")
+    if resources and len(resources) == len(entry.maxresources) and amounts.is_all_zero(resources):
+        report.refuse(source.line_of("maxresources"), "maxresources has only zeros; add an amount above 0")
+    return Bound(resources, Amount(entry.maxapplications, source.line_of("maxapplications"), report.queue))
+
+
+def _check_name(kind: Kind, name: Text, earlier: dict[str, Limit], report: Report) -> None:
+    is_valid, rule = _NAMES[kind]
+    who = f"{kind} {quoted(name.value)}"
+    if name.value != WILDCARD and not is_valid(name.value):
+        advice = "give each name its own list entry" if "," in name.value else advice_for(name.value, rule)
+        report.refuse(name.line, f"limit for {who}: not a {kind} name; {advice}")
+    elif name.value in earlier:
+        report.refuse(name.line, f"{who} has two limits on this queue; keep one")
+    elif WILDCARD in earlier:
+        report.refuse(name.line, f'the limit for {who} comes after that for "*"; move "*" to the end')
+    elif kind == "group" and name.value == WILDCARD and not earlier:
+        advice = "put a named group before it, or limit everyone together with the queue's own max"
+        report.refuse(name.line, f'the limit for group "*" has no named group before it; {advice}')
+
+
+def _check_against_queue(bound: Bound, queue: WrittenQueue, own_max: Amounts, report: Report) -> None:
+    if 0 < queue.maxapplications < bound.applications.value:
+        report.refuse(
+            bound.applications.line,
+            f"the limit's maxapplications {bound.applications.value} exceeds the queue's {queue.maxapplications}; "
+            "lower it or raise the queue's",
+        )
+    for name, amount, most in amounts.excesses(bound.resources, own_max):
+        report.refuse(
+            amount.line,
+            f"maxresources {amounts.describe(name, amount)} exceeds the max of {amounts.describe_bound(name, most)}; "
+            "lower it or raise that max",
+        )
+
+
+def _check_against_ancestor(who: str, entry: WrittenLimit, bound: Bound, ancestor: Bound, report: Report) -> None:
+    for name, amount, most in amounts.excesses(bound.resources, ancestor.resources):
+        report.refuse(
+            amount.line,
+            f"maxresources {amounts.describe(name, amount)} for {who} exceeds the limit of "
+            f"{amounts.describe_bound(name, most)}; lower it or raise that limit",
+        )
+    own, most = bound.applications, ancestor.applications
+    if most.value and (own.value > most.value or (not own.value and not entry.source.damaged)):
+        report.refuse(
+            own.line,
+            f"maxapplications for {who} is {own.value or 'not set'}, but limited to {most.value} on "
+            f"{printable(most.queue)} (line {most.line}); set it to at most {most.value}",
+        )

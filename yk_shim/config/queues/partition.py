@@ -1,0 +1,60 @@
+"""One partition: its tree, its rules and its own settings."""
+
+from yk_shim.config.queues.amounts import warn_if_unknown_type
+from yk_shim.config.queues.document import NodePolicy, QueueDocument
+from yk_shim.config.queues.findings import Report, suggest
+from yk_shim.config.queues.properties import NO_PREEMPTION
+from yk_shim.config.queues.rules import build_rules
+from yk_shim.config.queues.tree import build_tree
+from yk_shim.config.queues.written import Text, WrittenNodePolicy, WrittenPartition, WrittenPreemption, WrittenQueue
+from yk_shim.model.text import quoted
+
+
+def build_partition(partition: WrittenPartition, report: Report) -> QueueDocument:
+    root = partition.root
+    if partition.limits and partition.limits != root.limits:
+        message = f"the partition's limits differ from root's on line {root.source.line_of('limits')}"
+        report.refuse(partition.source.line_of("limits"), f"{message}; keep only one of the two lists")
+    if not _has_acl(root):
+        message = "no queue has a submitacl or adminacl, so no one may submit"
+        report.warn(root.source.line, f'{message}; to allow everyone, add submitacl: "*" to root')
+    _warn_about_preemption(partition.preemption, report)
+    _warn_about_resolver(partition.usergroupresolver, report)
+    return QueueDocument(
+        root=build_tree(root, report),
+        rules=build_rules(partition, report),
+        node_policy=_node_policy(partition.nodesortpolicy, report),
+        preemption=partition.preemption.enabled is not False,
+        quota_preemption=bool(partition.preemption.quotapreemptionenabled),
+    )
+
+
+def _has_acl(queue: WrittenQueue) -> bool:
+    return bool(queue.submitacl.strip() or queue.adminacl.strip()) or any(map(_has_acl, queue.queues))
+
+
+def _warn_about_preemption(written: WrittenPreemption, report: Report) -> None:
+    for key, is_on in (("enabled", written.enabled), ("quotapreemptionenabled", written.quotapreemptionenabled)):
+        if is_on:
+            report.warn(written.source.line_of(key), f"preemption.{key} {NO_PREEMPTION}")
+
+
+def _warn_about_resolver(kind: Text, report: Report) -> None:
+    fallback = "a user who comes without groups gets one group, named like the user"
+    if kind.value.lower() in ("os", "ldap"):
+        report.warn(kind.line, f"{kind.value.upper()} group lookup is not supported yet; {fallback}")
+    elif kind.value:
+        report.warn(kind.line, f"unknown usergroupresolver type {quoted(kind.value)} has no effect; {fallback}")
+
+
+def _node_policy(written: WrittenNodePolicy, report: Report) -> NodePolicy:
+    if written.type not in ("", "fair", "binpacking"):
+        advice = suggest(written.type, ("fair", "binpacking"))
+        report.refuse(written.source.line_of("type"), f"unknown nodesortpolicy type {quoted(written.type)}{advice}")
+    weights = written.resourceweights
+    for name, line in written.weight_lines.items():
+        warn_if_unknown_type(name, line, "the weight of", report)
+    if weights and not any(weights.values()):
+        message = "resourceweights has only zeros, so nodes are taken by name; give a resource a weight above 0"
+        report.warn(written.source.line_of("resourceweights"), message)
+    return NodePolicy("binpacking" if written.type == "binpacking" else "fair", weights or NodePolicy().weights)

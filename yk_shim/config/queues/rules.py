@@ -1,0 +1,133 @@
+"""Placement rules and their filters."""
+
+import re
+from collections.abc import Callable
+from typing import Literal
+
+import re2
+
+from yk_shim.config.queues.document import Filter, Pattern, Rule
+from yk_shim.config.queues.findings import Report, advice_for, suggest
+from yk_shim.config.queues.fixed_paths import FixedPaths, is_absolute
+from yk_shim.config.queues.names import (
+    GROUP_NAME_RULE,
+    QUEUE_NAME_RULE,
+    USER_NAME_RULE,
+    WILDCARD,
+    is_group_name,
+    is_queue_name,
+    is_user_name,
+)
+from yk_shim.config.queues.written import Text, WrittenFilter, WrittenPartition, WrittenRule
+from yk_shim.model.text import printable, quoted
+
+_RULE_NAMES: tuple[Literal["provided", "tag", "user", "fixed"], ...] = ("provided", "tag", "user", "fixed")
+_PATTERN_CHARACTER = re.compile(r"[\^$*+?()\[{}|]")
+
+
+def build_rules(partition: WrittenPartition, report: Report) -> tuple[Rule, ...]:
+    paths = FixedPaths(partition.root, report)
+    rules = []
+    for written in partition.placementrules:
+        if rule := _rule(written, report):
+            paths.check(written)
+            rules.append(rule)
+    return tuple(rules) or (Rule("provided"),)
+
+
+def _rule(written: WrittenRule, report: Report) -> Rule | None:
+    """None if it, or a rule above it, cannot be built."""
+    parent = _rule(written.parent, report) if written.parent else None
+    rule_filter = _filter(written.filter, report) if written.filter else None
+    name = next((name for name in _RULE_NAMES if name == written.name.lower()), None)
+    if name is None:
+        _refuse_name(written, report)
+        return None
+    if not _check_value(name, written, report) or written.source.damaged or (written.parent and not parent):
+        return None
+    value = written.value.lower() if name in ("fixed", "tag") else ""
+    return Rule(name, written.create, value, parent, rule_filter)
+
+
+def _refuse_name(written: WrittenRule, report: Report) -> None:
+    line = written.source.line_of("name")
+    if written.name.lower() == "recovery":
+        report.refuse(line, "the recovery rule is built in and always comes last; remove it")
+    elif written.name:
+        report.refuse(line, f"unknown placement rule {quoted(written.name)}{suggest(written.name, _RULE_NAMES)}")
+    elif not written.source.damaged:
+        report.refuse(line, f"the placement rule has no name{suggest('', _RULE_NAMES)}")
+
+
+def _check_value(name: str, written: WrittenRule, report: Report) -> bool:
+    line, value = written.source.line_of("value"), written.value
+    if name in ("provided", "user"):
+        if value:
+            report.warn(line, f"value has no effect on a {name} rule; remove it")
+        return True
+    if not value:
+        if not written.source.damaged:
+            example = "the tag to read, such as namespace" if name == "tag" else "the queue, such as root.batch"
+            report.refuse(line, f"the {name} rule has no value; add value: with {example}")
+        return False
+    if name == "tag":
+        if advice := advice_for(value, "remove the white space" if value.split() != [value] else ""):
+            report.warn(line, f"no application has the tag {quoted(value)}; {advice}")
+        return True
+    if not all(is_queue_name(level) for level in value.split(".")):
+        advice = advice_for(value, f"for each level between dots, {QUEUE_NAME_RULE}")
+        report.refuse(line, f"fixed rule: {quoted(value)} is not a queue path; {advice}")
+        return False
+    if written.parent and is_absolute(value):
+        advice = "remove the parent rule, or give only the part below it"
+        report.refuse(line, f"fixed rule: {quoted(value)} is a full path, yet the rule has a parent; {advice}")
+        return False
+    return True
+
+
+def _filter(written: WrittenFilter, report: Report) -> Filter:
+    kind, line = written.type.lower(), written.source.line_of("type")
+    if kind not in ("", "allow", "deny"):
+        report.refuse(line, f"unknown filter type {quoted(written.type)}{suggest(written.type, ('allow', 'deny'))}")
+    blank = not written.users and not written.groups
+    if kind == "deny" and blank:
+        report.warn(line, "a deny filter without users or groups passes no one; name whom it denies")
+    elif kind == "deny" and written.type != kind:
+        report.warn(line, f"filter type {written.type} denies here, but allows in YuniKorn; write deny")
+    users, user_pattern = _members(written.users, "user", is_user_name, USER_NAME_RULE, report)
+    groups, group_pattern = _members(written.groups, "group", is_group_name, GROUP_NAME_RULE, report)
+    return Filter(kind == "deny", users, groups, user_pattern, group_pattern, blank)
+
+
+def _members(
+    listed: tuple[Text, ...], kind: str, is_valid: Callable[[str], bool], rule: str, report: Report
+) -> tuple[frozenset[str], Pattern | None]:
+    """Names, or the pattern that a list of one entry may be."""
+    if len(listed) == 1 and _PATTERN_CHARACTER.search(listed[0].value):
+        return frozenset(), _compile(listed[0], kind, report)
+    for name in listed:
+        if is_valid(name.value):
+            continue
+        is_pattern = _PATTERN_CHARACTER.search(name.value)
+        advice = advice_for(name.value, "a pattern must be the list's only entry" if is_pattern else rule)
+        if len(listed) == 1:
+            report.refuse(name.line, f"filter: {quoted(name.value)} is neither a {kind} name nor a pattern; {advice}")
+        else:
+            report.warn(name.line, f"the filter ignores {quoted(name.value)}, which is not a {kind} name; {advice}")
+    return frozenset(name.value for name in listed if is_valid(name.value)), None
+
+
+def _compile(text: Text, kind: str, report: Report) -> Pattern | None:
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        pattern: Pattern = re2.compile(text.value, options)
+    except re2.error as error:
+        reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+        advice = 'write ".*"' if text.value == WILDCARD else "use RE2, which has no look-around or back-references"
+        message = f"filter: the {kind} pattern {quoted(text.value)} is not valid ({printable(reason[:100])})"
+        report.refuse(text.line, f"{message}; {advice_for(text.value, advice)}")
+        return None
+    if advice := advice_for(text.value, ""):
+        report.warn(text.line, f"filter: the {kind} pattern {quoted(text.value)} may match no one; {advice}")
+    return pattern

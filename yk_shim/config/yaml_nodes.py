@@ -1,0 +1,258 @@
+"""YAML text to nodes that know their line. Scalars stay as typed: the reader of a field decides what it means.
+
+Aliases share their anchor's node. The limits count a document as if they were written out, so that whoever
+walks the nodes, recursively too, does bounded work.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.scanner import Scanner
+from ruamel.yaml.tag import Tag
+
+from yk_shim.config.errors import ConfigError
+from yk_shim.model.text import did_you_mean, printable, quoted
+
+MAX_CHARACTERS = 8 * 2**20
+MAX_DEPTH = 100
+MAX_VALUES = 250_000
+
+_CORE = "tag:yaml.org,2002:"
+# YAML's own mark for a node whose type is left to the application.
+_UNTYPED = Tag(suffix="?")
+_TEXT, _NULL, _MERGE = (Tag(suffix=_CORE + name) for name in ("str", "null", "merge"))
+_PLAIN_TAGS = dict.fromkeys(("", "~", "null", "Null", "NULL"), _NULL) | {"<<": _MERGE}
+_EXPLICIT_TAGS = {_CORE + "null": _NULL} | {_CORE + name: _UNTYPED for name in ("bool", "int", "float")}
+
+_LINE_BREAK = re.compile(r"\r\n|\r|\n")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+# What editors, chat windows and template engines leave in a text; `{}` stands for the character.
+_TRACES = [
+    (re.compile(r"\{\{|\{%"), "this is an unrendered template; render it first, such as with helm template"),
+    (re.compile(r"\$\{\w+"), "this is an unexpanded variable; put its value in"),
+    (re.compile("[\u2018\u2019\u201a\u201c\u201d\u201e\u00ab\u00bb]"), "replace the typographic quotes with \" or '"),
+    (re.compile("[\u00a0\u2000-\u200a\u202f\u3000]"), "replace {} with an ordinary space"),
+    (re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]"), "remove the invisible {}"),
+    (re.compile("[\u2010-\u2015\u2022\u2212]"), "replace {} with -"),
+    (re.compile("[\uff01-\uff5e]"), "replace {} with its ASCII form"),
+    (re.compile("\ufffd|\u00ef\u00bb\u00bf"), "the text was read in the wrong encoding; save the file as UTF-8"),
+]
+_SYNTAX_SLIPS = [
+    (re.compile(r"^[ -]*\t"), "YAML does not allow tabs for indentation; use spaces"),
+    (re.compile(r"^(<{7}|={7}|>{7})"), "this is a merge conflict marker; resolve the conflict"),
+    (re.compile(r"^\s*```"), "remove the Markdown code fence"),
+    (re.compile(r"(^|[\s\[,])\*($|[\s\],])"), 'put the * in quotes: "*"'),
+    (re.compile(r"^[ -]*[\w./-]+:[^\s:]+\s*$"), "put a space after the colon"),
+]
+
+
+class YamlError(ConfigError):
+    def __init__(self, line: int, message: str) -> None:
+        super().__init__(f"line {line}: {message}")
+        self.line = line
+        self.message = message
+
+
+class Entry(NamedTuple):
+    line: int
+    value: Node
+
+
+def documents(text: str) -> Iterator[Node]:
+    """Each document's top node. Raises YamlError on reaching one that is broken or over a limit."""
+    if len(text) > MAX_CHARACTERS:
+        raise YamlError(1, f"the text is larger than {MAX_CHARACTERS // 2**20} MiB; split or shorten it")
+    stream = _events(text)
+    for event in stream:
+        if isinstance(event, events.DocumentStartEvent):
+            yield _Composer(stream).compose(next(stream), depth=1)
+
+
+def split_lines(text: str) -> list[str]:
+    """As line numbers count them; `str.splitlines` also breaks at form feeds and other separators."""
+    return _LINE_BREAK.split(text)
+
+
+def line_of(node: Node) -> int:
+    return int(node.start_mark.line) + 1
+
+
+def is_null(node: Node) -> bool:
+    return isinstance(node, ScalarNode) and node.ctag is _NULL
+
+
+def is_unquoted(node: Node) -> bool:
+    """Whether a scalar may stand for a number or a boolean."""
+    return isinstance(node, ScalarNode) and node.ctag is _UNTYPED
+
+
+def entries(mapping: MappingNode) -> tuple[dict[str, Entry], list[YamlError]]:
+    """A mapping's entries with `<<` merges applied, and its repeated keys and bad merges."""
+    own: dict[str, Entry] = {}
+    merged: dict[str, Entry] = {}
+    errors = []
+    first_lines: dict[str, int] = {}
+    for key, value in mapping.value:
+        line = line_of(key)
+        if key.value in first_lines:
+            message = f"key {quoted(key.value)} is already on line {first_lines[key.value]}"
+            errors.append(YamlError(line, f"{message}; remove one, or add the - that starts a new list entry"))
+            continue
+        first_lines[key.value] = line
+        if key.ctag is not _MERGE:
+            own[key.value] = Entry(line, value)
+            continue
+        for source in value.value if isinstance(value, SequenceNode) else [value]:
+            if not isinstance(source, MappingNode):
+                errors.append(YamlError(line, "<< merges only mappings; give it an alias of one, such as *defaults"))
+                continue
+            more, source_errors = entries(source)
+            errors += source_errors
+            for name, entry in more.items():
+                merged.setdefault(name, entry)
+    return merged | own, errors
+
+
+def stray_character_advice(text: str) -> str:
+    """What to do about a trace of an editor or a template engine in a text, or nothing if it has none."""
+    for pattern, advice in _TRACES:
+        if found := pattern.search(text):
+            character = found[0][0]
+            return advice.format(f"U+{ord(character):04X} ({unicodedata.name(character).lower()})")
+    return ""
+
+
+class _TabScanner(Scanner):
+    """YAML, like the parser of Kubernetes and YuniKorn, allows tabs within and after a line's content."""
+
+    def scan_to_next_token(self) -> Any:
+        super().scan_to_next_token()
+        while self.reader.peek() == "\t" and not self.allow_simple_key:
+            self.reader.forward()
+            super().scan_to_next_token()
+
+
+def _events(text: str) -> Iterator[events.Event]:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Scanner = _TabScanner
+    try:
+        yield from yaml.parse(text)
+    except ReaderError as error:
+        advice = "save the file as UTF-8, not UTF-16" if error.character == 0 else "remove it, or save as UTF-8"
+        line = len(split_lines(text[: error.position]))
+        raise YamlError(line, f"character U+{error.character:04X} is not allowed in YAML; {advice}") from error
+    except MarkedYAMLError as error:
+        raise _syntax_error(text, error) from error
+    except (AssertionError, OverflowError, ValueError) as error:
+        # ruamel checks neither the number in an escape nor the version in a directive.
+        message = "not valid YAML: an escape or a % directive is out of range; correct or remove it"
+        raise YamlError(yaml.reader.line + 1, message) from error
+
+
+def _syntax_error(text: str, error: MarkedYAMLError) -> YamlError:
+    """The parser often stops a line after the cause, or far below an unclosed quote, so look there too."""
+    lines = split_lines(text.removeprefix("\ufeff"))
+    stopped = min(error.problem_mark.line + 1, len(lines))
+    began = min(error.context_mark.line + 1, stopped) if error.context_mark else stopped
+    for line in (stopped, max(stopped - 1, 1), began):
+        content = re.split(r"(?:^|\s)#", lines[line - 1][:1000], maxsplit=1)[0]
+        unquoted = re.sub(r"\"[^\"]*\"|'[^']*'", '""', content)
+        slips = (advice for pattern, advice in _SYNTAX_SLIPS if pattern.search(unquoted))
+        if advice := stray_character_advice(unquoted) or next(slips, ""):
+            return YamlError(line, f"not valid YAML: {advice}")
+    context = f" ({error.context} from line {began})" if error.context and began != stopped else ""
+    problem = printable(str(error.problem)[:200])
+    return YamlError(stopped, f"not valid YAML: {problem}{context}; check the indentation, quotes and brackets")
+
+
+class _Anchored(NamedTuple):
+    node: Node
+    values: int
+    characters: int
+    height: int
+
+
+class _Composer:
+    """Builds one document. ruamel's own composer guesses types, and lets aliases form cycles and bombs."""
+
+    def __init__(self, stream: Iterator[events.Event]) -> None:
+        self._stream = stream
+        self._anchors: dict[str, _Anchored] = {}
+        self._values = 0
+        self._characters = 0
+        self._deepest = 0
+
+    def compose(self, event: Any, depth: int) -> Node:
+        if isinstance(event, events.AliasEvent):
+            return self._alias(event, depth)
+        if event.anchor is None:
+            return self._node(event, depth)
+        values, characters, deepest = self._values, self._characters, self._deepest
+        self._deepest = depth
+        self._anchors.pop(event.anchor, None)
+        node = self._node(event, depth)
+        self._anchors[event.anchor] = _Anchored(
+            node, self._values - values, self._characters - characters, self._deepest - depth
+        )
+        self._deepest = max(deepest, self._deepest)
+        return node
+
+    def _alias(self, event: events.AliasEvent, depth: int) -> Node:
+        anchored = self._anchors.get(event.anchor)
+        if anchored is None:
+            advice = (
+                did_you_mean(event.anchor, self._anchors) or "; define it first, or quote a value that starts with *"
+            )
+            message = f"alias {quoted('*' + event.anchor)} has no anchor that ends above it{advice}"
+            raise YamlError(event.start_mark.line + 1, message)
+        self._count(event, anchored.values, anchored.characters, depth + anchored.height)
+        return anchored.node
+
+    def _node(self, event: Any, depth: int) -> Node:
+        if isinstance(event, events.ScalarEvent):
+            self._count(event, 1, len(event.value), depth)
+            return _scalar(event)
+        self._count(event, 1, 0, depth)
+        children = []
+        while not isinstance(child := next(self._stream), events.CollectionEndEvent):
+            children.append(self.compose(child, depth + 1))
+        if isinstance(event, events.SequenceStartEvent):
+            return SequenceNode(_UNTYPED, children, event.start_mark, child.end_mark, event.flow_style)
+        for key in children[::2]:
+            if not isinstance(key, ScalarNode):
+                # `{{ .Values.x }}` is well-formed YAML: a mapping whose key is a mapping.
+                advice = stray_character_advice("{{") if event.flow_style else "write a name before the colon"
+                raise YamlError(line_of(key), f"a list or mapping is used as a key: {advice}")
+        pairs = list(zip(children[::2], children[1::2], strict=True))
+        return MappingNode(_UNTYPED, pairs, event.start_mark, child.end_mark, event.flow_style)
+
+    def _count(self, event: events.Event, values: int, characters: int, depth: int) -> None:
+        self._values += values
+        self._characters += characters
+        self._deepest = max(self._deepest, depth)
+        if depth > MAX_DEPTH:
+            excess = f"is nested more than {MAX_DEPTH} levels deep; flatten it"
+        elif self._values > MAX_VALUES:
+            excess = f"has more than {MAX_VALUES:,} keys and values, aliases written out; shorten it"
+        elif self._characters > MAX_CHARACTERS:
+            excess = f"is larger than {MAX_CHARACTERS // 2**20} MiB with its aliases written out; shorten it"
+        else:
+            return
+        raise YamlError(event.start_mark.line + 1, f"the document {excess}")
+
+
+def _scalar(event: events.ScalarEvent) -> ScalarNode:
+    if event.style == '"' and _SURROGATE.search(event.value):
+        message = "an escape from \\ud800 to \\udfff is not a character; write the character itself"
+        raise YamlError(event.start_mark.line + 1, message)
+    if event.tag is not None:
+        tag = _EXPLICIT_TAGS.get(event.tag, _TEXT)
+    else:
+        tag = _TEXT if event.style else _PLAIN_TAGS.get(event.value, _UNTYPED)
+    return ScalarNode(tag, event.value, event.start_mark, event.end_mark, event.style)
