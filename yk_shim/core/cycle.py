@@ -12,8 +12,8 @@ class Cycle:
 
     def run(self, attempts: int, now: float) -> list[Task]:
         """The tasks that were allocated. Each attempt allocates one task or parks one line."""
-        self.reservations.drop_deserted()
-        self._wake()
+        if not self.has_work():
+            return []
         allocated = []
         for _ in range(attempts):
             line = self._state.backlog.next_line()
@@ -25,6 +25,7 @@ class Cycle:
         return allocated
 
     def has_work(self) -> bool:
+        self.reservations.drop_deserted()
         self._wake()
         return self._state.backlog.next_line() is not None
 
@@ -46,8 +47,8 @@ class Cycle:
     def _wake(self) -> None:
         backlog, relieved = self._state.backlog, self._state.ledger.relieved
         for account in relieved:
-            lines = backlog.short_of_quota.get(account, ())
-            backlog.wake(line for line in lines if line.blocking_account() is not account)
+            if lines := backlog.short_of_quota.get(account):
+                backlog.wake(line for line in lines if not line.is_blocked_by(account))
         relieved.clear()
         for shape in self._state.nodes.unblocked(backlog.short_of_nodes):
             backlog.wake(backlog.short_of_nodes[shape])

@@ -96,7 +96,7 @@ def _limit_accounts(app: Application) -> Iterator[Account]:
         limits = queue.config.user_limits
         if limit := limits.get(user) or limits.get("*"):
             yield _limit_account(queue, "user", user, limit)
-        if app.group in queue.config.group_limits:
+        if app.group and app.group in queue.config.group_limits:
             yield _limit_account(queue, "group", app.group, queue.config.group_limits[app.group])
 
 

@@ -129,11 +129,11 @@ class Line:
     def head(self) -> Task:
         return self.cohorts.first().tasks.first()
 
+    def is_blocked_by(self, account: Account) -> bool:
+        return account.lacks(self.shape.request) is not None or (not account.has_slot and account in self.slots)
+
     def blocking_account(self) -> Account | None:
-        for account in self.slots:
-            if not account.has_slot:
-                return account
         for account in self.accounts:
-            if account.max and account.lacks(self.shape.request):
+            if (account.max or account.max_applications) and self.is_blocked_by(account):
                 return account
         return None

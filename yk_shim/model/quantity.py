@@ -24,7 +24,7 @@ def parse_thousandths(text: str) -> int:
         return 0
     if match[1] == "-":
         raise ValueError("a quantity cannot be negative")
-    exponent = int(max(-(10**7), min(Decimal(match[3]), 10**7))) if match[3] else _POWERS_OF_TEN.get(suffix, 0)
+    exponent = int(max(-1e7, min(float(match[3]), 1e7))) if match[3] else _POWERS_OF_TEN.get(suffix, 0)
     # Settle extremes by magnitude: computing 1e999999999 would stall the process.
     magnitude = number.adjusted() + exponent
     if magnitude > 19:

@@ -1,0 +1,210 @@
+"""A cluster on a virtual clock. It answers the engine's effects as the API server does, and validates every step."""
+
+import copy
+import itertools
+import json
+from collections import defaultdict
+from datetime import UTC, datetime
+
+import msgspec
+
+from yk_shim.config.queues.loader import load_queues
+from yk_shim.config.settings import read_settings
+from yk_shim.engine.engine import Configured, Engine
+from yk_shim.engine.validate import validate
+from yk_shim.model import keys
+from yk_shim.model.effects import Bind, FailPod, MarkWaiting, RecordEvent
+from yk_shim.model.events import BindDone, BindRefused, Gone, Seen, Synced
+from yk_shim.model.objects import Claim, Namespace, Node, Pod
+from yk_shim.sandbox import objects
+
+BY_NAME = [{"name": "provided"}, {"name": "tag", "value": "namespace", "create": True}]
+
+
+def document(*queues, rules=BY_NAME, root=None, **partition):
+    """The text of a queues.yaml with these children of an open root."""
+    top = {"name": "root", "submitacl": "*", "queues": list(queues)} | (root or {})
+    return json.dumps({"partitions": [{"name": "default", "placementrules": rules, "queues": [top], **partition}]})
+
+
+def queue(name, *children, most=None, guaranteed=None, **more):
+    resources = {key: value for key, value in (("max", most), ("guaranteed", guaranteed)) if value}
+    return {"name": name, "queues": list(children), "resources": resources, **more}
+
+
+class Cluster:
+    def __init__(self):
+        self.now = 1_800_000_000.0
+        self.objects = {kind: {} for kind in (Namespace, Node, Claim, Pod)}
+        self.events = defaultdict(list)
+        self.effects = []
+        self.bind_order = []
+        # With `answer_binds` off, Bindings wait in `unanswered` for the test to decide.
+        self.answer_binds = True
+        self.unanswered = {}
+        self.on_bind = lambda bind: None
+        self._versions = itertools.count(1)
+        self._inbox = []
+        self._configured = Configured(read_settings({}), load_queues(document()))
+        self.restart()
+
+    def restart(self):
+        self.engine, self.unanswered = Engine(), {}
+        # The least helpful order: pods first, the newest before the oldest, and the configuration last.
+        stored = [Seen(msgspec.convert(each, kind)) for kind, found in self.objects.items() for each in found.values()]
+        self._inbox = [*reversed(stored), Synced(), self._configured]
+        self.settle()
+
+    def configure(self, text=None, settings=None):
+        old = self._configured
+        self._configured = Configured(
+            old.settings if settings is None else read_settings(settings),
+            old.queues if text is None else load_queues(text),
+        )
+        self.send(self._configured)
+
+    def node(self, name="node-1", **details):
+        self.put(Node, objects.node(name, **details))
+
+    def namespace(self, name, annotations=None):
+        self.put(Namespace, {"metadata": {"name": name, "annotations": annotations or {}}})
+
+    def pod(self, name, *, app=None, queue=None, user=None, groups=(), namespace="team", owner=None, **details):
+        """Further keywords are those of `objects.pod`. A pod is an application of its own unless `app` is given."""
+        if namespace not in self.objects[Namespace]:
+            self.namespace(namespace)
+        pod = objects.pod(name, **{"cpu": "1", **details})
+        metadata = pod["metadata"]
+        stamp = datetime.fromtimestamp(int(self.now), UTC).isoformat()
+        metadata |= {"namespace": namespace, "creationTimestamp": stamp}
+        stated = {keys.APP_ID: name if app is None else app, keys.QUEUE: queue}
+        metadata["labels"] = {key: value for key, value in stated.items() if value} | metadata["labels"]
+        if user:
+            metadata["annotations"][keys.USER_INFO] = json.dumps({"user": user, "groups": list(groups)})
+        if owner:
+            metadata["ownerReferences"] = [{"kind": owner, "name": owner, "uid": owner, "controller": True}]
+        self.put(Pod, pod | {"status": {"phase": "Pending", "conditions": []}})
+
+    def pods(self, prefix, count, **details):
+        names = [f"{prefix}-{number}" for number in range(count)]
+        for name in names:
+            self.pod(name, **details)
+        return names
+
+    def put(self, kind, stored):
+        name = stored["metadata"]["name"]
+        old = self.objects[kind].get(name)
+        stored["metadata"]["uid"] = old["metadata"]["uid"] if old else f"uid-{next(self._versions)}"
+        self.objects[kind][name] = stored
+        self._changed(kind, stored)
+        self.settle()
+
+    def edit(self, name, *, labels=(), annotations=(), metadata=(), status=(), **spec):
+        pod = copy.deepcopy(self[name])
+        pod["metadata"]["labels"].update(labels)
+        pod["metadata"]["annotations"].update(annotations)
+        pod["metadata"].update(metadata)
+        pod["status"].update(status)
+        pod["spec"].update(spec)
+        self.put(Pod, pod)
+
+    def delete(self, name, kind=Pod):
+        self.unanswered.pop(name, None)
+        self.send(Gone(kind, msgspec.convert(self.objects[kind].pop(name), kind).metadata))
+
+    def answer(self, name, refusal=None):
+        bind = self.unanswered.pop(name)
+        if refusal is None:
+            self._bind(bind)
+        else:
+            self._inbox.append(BindRefused(bind.pod.uid, refusal))
+        self.settle()
+
+    def send(self, *events):
+        self._inbox += events
+        self.settle()
+
+    def wait(self, seconds):
+        end = self.now + seconds
+        while (deadline := self.engine.next_deadline) is not None and deadline <= end:
+            self.now = max(self.now, deadline)
+            self.settle()
+        self.now = end
+        self.settle()
+
+    def settle(self):
+        for _ in range(10_000):
+            events, self._inbox = self._inbox, []
+            effects = self.engine.step(events, self.now)
+            validate(self.engine)
+            self.effects += effects
+            for effect in effects:
+                self._apply(effect)
+            if not self._inbox and not self.engine.has_work():
+                return
+        raise AssertionError("the engine does not settle")
+
+    def __getitem__(self, name):
+        return self.objects[Pod][name]
+
+    def node_of(self, name):
+        return self[name]["spec"].get("nodeName")
+
+    def queue_of(self, name):
+        task = self.engine.state.tasks.get(self[name]["metadata"]["uid"])
+        return task.app.queue.path if task and task.app else None
+
+    def running(self, names=None):
+        return [name for name in (self.objects[Pod] if names is None else names) if self.node_of(name)]
+
+    def failed(self):
+        return [name for name, pod in self.objects[Pod].items() if pod["status"]["phase"] == "Failed"]
+
+    def why(self, name):
+        """The reason and message of its condition, once the scheduler has had a moment to write it."""
+        self.wait(1)
+        condition = objects.condition(self[name])
+        return condition.get("reason"), condition.get("message")
+
+    def notes(self, name, reason):
+        return [event.note for event in self.events[name] if event.reason == reason]
+
+    def usage(self):
+        return {each.path: dict(each.account.used) for each in self.engine.state.queues if each.account.used}
+
+    def _changed(self, kind, stored):
+        stored["metadata"]["resourceVersion"] = str(next(self._versions))
+        self._inbox.append(Seen(msgspec.convert(stored, kind)))
+
+    def _apply(self, effect):
+        if isinstance(effect, RecordEvent):
+            self.events[effect.regarding.name].append(effect)
+        elif isinstance(effect, Bind):
+            self.on_bind(effect)
+            if self.answer_binds:
+                self._bind(effect)
+            else:
+                self.unanswered[effect.pod.name] = effect
+        else:
+            self._patch(effect)
+
+    def _bind(self, bind):
+        pod = self[bind.pod.name]
+        if not pod["spec"].get("nodeName"):
+            pod["spec"]["nodeName"] = bind.node
+            pod["metadata"]["annotations"] |= bind.annotations
+            pod["status"]["conditions"] = [{"type": "PodScheduled", "status": "True"}]
+            self.bind_order.append(bind.pod.name)
+        self._inbox.append(BindDone(bind.pod.uid, pod["spec"]["nodeName"]))
+        self._changed(Pod, pod)
+
+    def _patch(self, change: MarkWaiting | FailPod):
+        pod = self.objects[Pod].get(change.pod.name)
+        if pod is None or pod["metadata"]["resourceVersion"] != change.version:
+            return
+        assert not pod["spec"].get("nodeName"), f"{change} would harm a bound pod"
+        why = {"reason": change.reason, "message": change.message}
+        pod["status"]["conditions"] = [{"type": "PodScheduled", "status": "False", **why}]
+        if isinstance(change, FailPod):
+            pod["status"] |= {"phase": "Failed", **why}
+        self._changed(Pod, pod)

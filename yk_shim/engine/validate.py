@@ -1,0 +1,134 @@
+"""Every cached total and index, worked out again the slow way. Tests call this after each step."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from yk_shim.core.account import Account
+from yk_shim.core.ledger import accounts_counting
+from yk_shim.core.queues.order import application_rank, queue_rank, shown_priority
+from yk_shim.core.records import Line
+from yk_shim.core.state import State
+from yk_shim.engine.engine import Engine
+from yk_shim.fit.nodes import Nodes
+from yk_shim.lifecycle.application import AppState
+from yk_shim.lifecycle.machine import InvariantError
+from yk_shim.lifecycle.task import TaskState
+from yk_shim.model.resources import Resources, Total, add
+
+
+def validate(engine: Engine) -> None:
+    """Raises InvariantError."""
+    engine.has_work()  # Applies the wake-ups and changes of rank that are put off until they are needed.
+    _check_nodes(engine.state.nodes)
+    _check_tasks(engine)
+    _check_applications(engine.state)
+    _check_queues(engine.state)
+    for line in engine.state.backlog.lines.values():
+        _check_line(engine.state, line)
+    held = {reservation.node: line.shape for line, reservation in engine.cycle.reservations.by_line.items()}
+    _same("the reserved nodes", engine.state.nodes.reserved, held)
+
+
+def _check_nodes(nodes: Nodes) -> None:
+    records, table = nodes.by_name.values(), nodes.table
+    _same("the cluster's capacity", nodes.capacity, _sum(record.capacity for record in records))
+    _same("the residents", nodes.residents, {uid: each for record in records for uid, each in record.residents.items()})
+    _same("the number of rows", int(table.present.sum()), sum(record.object is not None for record in records))
+    for record in records:
+        name, residents = f"node {record.name}", record.residents.values()
+        _same(f"usage of {name}", record.used, _sum(each.request for each in residents))
+        _same(f"lasting usage of {name}", record.lasting, _sum(each.request for each in residents if each.lasting))
+        if record.object is None:
+            _same(f"whether unknown {name} has pods", bool(residents), True)
+            continue
+        _same(f"the row of {name}", table.records[record.row], record)
+        for resource, column in table.free.items():
+            attainable = max(0, record.capacity.get(resource, 0) - record.lasting.get(resource, 0))
+            _same(f"free {resource} of {name}", column[record.row], record.free(resource))
+            _same(f"attainable {resource} of {name}", table.attainable[resource][record.row], attainable)
+    best = min(filter(None, table.records), key=lambda record: (table.preference(record), record.name), default=None)
+    _same("the preferred node", table.best(table.present), best)
+
+
+def _check_tasks(engine: Engine) -> None:
+    state, holds = engine.state, engine.pods.intake.holds
+    for uid, task in state.tasks.items():
+        name, resident = f"{task} in state {task.state.value} after {task.history}", state.nodes.residents.get(uid)
+        charged = (task.node, task.request) if task.state in (TaskState.ALLOCATED, TaskState.BOUND) else None
+        _same(f"the charge of {name}", resident and (resident.node, resident.request), charged)
+        _same(f"whether {name} is in line", task.cohort is not None, task.state is TaskState.SCHEDULING)
+        _same(f"whether {name} is held", task in holds, task.state is TaskState.NEW)
+        member = task.app is not None and task.app.tasks.get(uid) is task and task.app.id in state.applications
+        _same(f"whether {name} has an application", member, task.state not in (TaskState.NEW, TaskState.REJECTED))
+    _same("the number of held tasks", len(holds), sum(task.state is TaskState.NEW for task in state.tasks.values()))
+
+
+def _check_applications(state: State) -> None:
+    for app in state.applications.values():
+        tasks = app.tasks.values()
+        _same(f"whether the tasks of {app} exist", app.tasks.keys() <= state.tasks.keys(), True)
+        _same(f"whether {app} is Completing", app.state is AppState.COMPLETING, not tasks)
+        _same(f"the queue of {app}", state.queues.by_path.get(app.queue.path), app.queue)
+        _same(f"what {app} holds", app.allocated, _sum(task.request for task in tasks if task.node))
+        _same(f"what {app} waits for", app.pending, _sum(task.request for task in tasks if task.cohort))
+        _same(f"the accounts that count {app}", app.counted_in, accounts_counting(app))
+        _same(f"the cohorts of {app}", set(app.cohorts.values()), {task.cohort for task in tasks if task.cohort})
+        for cohort in app.cohorts.values():
+            line, slots = cohort.line, [each for each in app.accounts if each not in app.counted_in]
+            _same(f"the line of {app}", state.backlog.lines.get(line.key), line)
+            _same(f"the accounts of {app}", line.accounts, app.accounts)
+            _same(f"the slots of {app}", list(line.slots), [each for each in slots if each.max_applications])
+            _same(f"the rank of {app}", line.cohorts.key_of(cohort)[0], application_rank(app))
+
+
+def _check_queues(state: State) -> None:
+    members: dict[Account, list[Resources]] = {}
+    counted: Counter[Account] = Counter()
+    for app in state.applications.values():
+        counted.update(app.counted_in)
+        for account in app.accounts:
+            members.setdefault(account, []).append(app.allocated)
+    for queue in state.queues:
+        for account in (queue.account, *queue.limit_accounts.values()):
+            holdings = members.pop(account, [])
+            _same(f"usage of {account}", account.used, _sum(holdings))
+            _same(f"the applications of {account}", account.applications, counted[account])
+            _same(f"the members of {account}", account.members, len(holdings))
+        apps, children = queue.applications.values(), queue.children.values()
+        _same(
+            f"what {queue} waits for", queue.pending, _sum([*(a.pending for a in apps), *(c.pending for c in children)])
+        )
+        priorities = [shape.priority for app in apps for shape in app.cohorts]
+        priorities += [child.priority for child in children if child.priority is not None]
+        _same(f"the priorities in {queue}", queue.priorities, dict(Counter(priorities)))
+        _same(f"the priority of {queue}", queue.priority, shown_priority(queue))
+        _same(
+            f"the ranks in {queue}",
+            {child: queue.ready_children.key_of(child) for child in queue.ready_children},
+            {c: queue_rank(c, state.nodes.capacity) for c in children if c.ready_lines or c.ready_children},
+        )
+    _same("the accounts that belong to no queue", list(members), [])
+
+
+def _check_line(state: State, line: Line) -> None:
+    name = f"the line of {line.head}"
+    _same(f"the size of {name}", line.size, sum(len(cohort.tasks) for cohort in line.cohorts))
+    _same(f"whether {name} is ready", line in line.queue.ready_lines, line.parked_on is None)
+    if isinstance(line.parked_on, Account):
+        _same(f"whether {name} still lacks quota", line.is_blocked_by(line.parked_on), True)
+    elif line.parked_on is not None:
+        _same(f"the node for parked {name}", state.nodes.choose(line.shape), None)
+    else:
+        _same(f"the rank of {name}", line.queue.ready_lines.key_of(line), line.cohorts.first_key())
+
+
+def _sum(amounts: Iterable[Resources]) -> Total:
+    total: Total = {}
+    for each in amounts:
+        add(total, each)
+    return total
+
+
+def _same(what: str, kept: object, recomputed: object) -> None:
+    if kept != recomputed:
+        raise InvariantError(f"{what} is {kept!r}, but should be {recomputed!r}")
