@@ -57,6 +57,7 @@ admissionController:
   serviceAccount: yunikorn-admission-controller
   service:
     type: ClusterIP
+    port: 443
   resources:
     requests:
       cpu: 100m

@@ -74,7 +74,7 @@ spec:
     {{- include "yk-shim.selector" $pod | nindent 4 }}
   ports:
     - name: https
-      port: 443
+      port: {{ $values.service.port }}
       targetPort: webhook-api
 ---
 # The webhook fills this in. The chart states no data, so an upgrade or a sync leaves the CAs alone.
