@@ -17,6 +17,9 @@ from yk_shim.sandbox.workspace import Workspace
 
 NAMESPACE = "yunikorn"
 
+# Only root may listen on the default, 443.
+_UNPRIVILEGED_PORT = "admissionController.service.port=9089"
+
 
 @dataclass(frozen=True)
 class _Pod:
@@ -56,7 +59,7 @@ class Release:
         As in a cluster, a process is replaced only if its pod template changed. `start` runs the new ones.
         """
         self.applied = None
-        self._helm.apply(assignments, values or {})
+        self._helm.apply([_UNPRIVILEGED_PORT, *assignments], values or {})
         deployments = self._control_plane.api.list_all(f"/apis/apps/v1/namespaces/{NAMESPACE}/deployments")
         templates = (deployment["spec"]["template"] for deployment in deployments)
         wanted = {template["spec"]["containers"][0]["args"][0]: template for template in templates}
