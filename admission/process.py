@@ -17,7 +17,7 @@ from yk_shim.kube.config_maps import ConfigMapWatch
 from yk_shim.kube.credentials import Credentials
 from yk_shim.kube.errors import ClusterError
 from yk_shim.kube.watch import Watch
-from yk_shim.model.objects import ConfigMap, Namespace
+from yk_shim.model.objects import ConfigMap, KubeObject, Namespace
 
 log = logging.getLogger(__name__)
 
@@ -68,10 +68,20 @@ async def _work(credentials: Credentials, server: Server, state: State, given: K
             on_gone=state.namespace_gone,
             timeout_seconds=timeout,
         )
+        priority_classes = Watch(
+            client,
+            "/apis/scheduling.k8s.io/v1/priorityclasses",
+            KubeObject,
+            on_seen=state.priority_class_seen,
+            on_gone=state.priority_class_gone,
+            timeout_seconds=timeout,
+        )
+        tasks.create_task(priority_classes.run())
         tasks.create_task(config_maps.run())
         tasks.create_task(namespaces.run())
         await configured.wait()
         await namespaces.listed.wait()
+        await priority_classes.listed.wait()
         if given is None:
             await CertificateKeeper(client, state.own_namespace, serve_with, timeout).run()
         else:

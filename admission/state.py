@@ -8,7 +8,7 @@ from admission.scope import ENABLE_ANNOTATION, LABEL_ANNOTATION, Scope
 from yk_shim.config.live import LiveConfig
 from yk_shim.config.settings import Settings
 from yk_shim.model import keys
-from yk_shim.model.objects import ConfigMap, Namespace, ObjectMeta
+from yk_shim.model.objects import ConfigMap, KubeObject, Namespace, ObjectMeta
 from yk_shim.model.policy import namespace_policy_problem
 from yk_shim.model.text import printable
 
@@ -30,6 +30,7 @@ class State:
         self._config = LiveConfig(overrides)
         self._annotations: dict[str, Mapping[str, str]] = {}
         self._uids: dict[str, str] = {}
+        self._protected_classes: dict[str, str] = {}
 
     @property
     def why_not_ready(self) -> str:
@@ -66,3 +67,14 @@ class State:
         if self._uids.get(gone.name) == gone.uid:
             del self._uids[gone.name], self._annotations[gone.name]
             self.metrics.forget_namespace(gone.name)
+
+    def priority_class_seen(self, priority_class: KubeObject) -> None:
+        metadata = priority_class.metadata
+        if metadata.annotations.get(keys.ALLOW_PREEMPTION) == "false":
+            self._protected_classes[metadata.name] = metadata.uid
+        else:
+            self._protected_classes.pop(metadata.name, None)
+
+    def priority_class_gone(self, gone: ObjectMeta) -> None:
+        if self._protected_classes.get(gone.name) == gone.uid:
+            del self._protected_classes[gone.name]

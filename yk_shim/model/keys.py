@@ -10,6 +10,7 @@ SPARK_APP_ID = "spark-app-selector"
 
 USER_INFO = "yunikorn.apache.org/user.info"
 LEGACY_USER = "yunikorn.apache.org/username"
+ALLOW_PREEMPTION = "yunikorn.apache.org/allow-preemption"
 TASK_GROUPS = "yunikorn.apache.org/task-groups"
 GANG_PARAMETERS = "yunikorn.apache.org/schedulingPolicyParameters"
 PLACEHOLDER = "internal.yunikorn.apache.org/placeholder"
