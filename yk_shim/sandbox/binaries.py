@@ -5,6 +5,7 @@ import hashlib
 import os
 import platform
 import shutil
+import sys
 from pathlib import Path
 
 from yk_shim.sandbox.download import download
@@ -44,7 +45,11 @@ def _fetch(folder: Path) -> None:
     """`folder` appears whole or not at all, and a second run waits for the first instead of fetching too."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with (folder.parent / "fetch.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            print("Waiting for another run, which is fetching Kubernetes ...", file=sys.stderr)
+            fcntl.flock(lock, fcntl.LOCK_EX)
         if all((folder / "bin" / name).exists() for name in PROGRAMS):
             return
         scratch = folder.parent / "partial"

@@ -29,8 +29,9 @@ def download(packages: Sequence[str], scratch: Path) -> Path:
             asyncio.run(_install(packages, scratch, progress, bar))
         except Exception as error:  # rattler's errors have no base class of their own.
             progress.remove_task(bar)
+            root_cause = " ".join(str(error).rpartition("Caused by:")[2].split())
             raise SandboxError(
-                f"cannot fetch the control plane from conda-forge ({' '.join(str(error).split())}); "
+                f"cannot fetch the control plane from conda-forge: {root_cause}; "
                 f"check the network and try again, or {_OWN_PROGRAMS}"
             ) from error
     return scratch / "prefix"

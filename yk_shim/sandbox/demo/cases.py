@@ -7,7 +7,7 @@ from yk_shim.kube.blocking import Json
 from yk_shim.model import keys
 from yk_shim.sandbox import objects
 
-Fate = Literal["Running", "Warned", "Denied", "Failed", "Stuck"]
+Fate = Literal["Running", "Warned", "Denied", "Failed"]
 
 QUEUES = """\
 partitions:

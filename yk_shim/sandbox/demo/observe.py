@@ -4,7 +4,6 @@ from yk_shim.kube.blocking import Json
 from yk_shim.kube.errors import ApiError
 from yk_shim.model import keys
 from yk_shim.sandbox.demo.cases import Outcome
-from yk_shim.sandbox.errors import SandboxError
 from yk_shim.sandbox.namespace import Namespace
 
 _DENIAL = "denied the request: "
@@ -17,12 +16,8 @@ def observe(namespace: Namespace, manifest: Json) -> Outcome:
         if _DENIAL not in error.message:
             raise
         return Outcome("Denied", message=error.message.partition(_DENIAL)[2])
-    try:
-        pod = namespace.wait_for(
-            manifest["metadata"]["name"], lambda pod: pod["status"]["phase"] != "Pending", "running or failed"
-        )
-    except SandboxError as error:
-        return Outcome("Stuck", message=str(error))
+    name = manifest["metadata"]["name"]
+    pod = namespace.wait_for(name, lambda pod: pod["status"]["phase"] != "Pending", "running or failed")
     if pod["status"]["phase"] == "Failed":
         return Outcome("Failed", message=pod["status"].get("message", ""))
     annotations = pod["metadata"].get("annotations", {})

@@ -21,7 +21,6 @@ _FATES: dict[Fate, tuple[str, str]] = {
     "Warned": ("Running, with a warning", "yellow"),
     "Denied": ("Denied by the webhook", "red"),
     "Failed": ("Failed by the scheduler", "red"),
-    "Stuck": ("Still pending", "red"),
 }
 
 

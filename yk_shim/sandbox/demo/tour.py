@@ -35,7 +35,13 @@ def run_demo(*, keep: bool) -> None:
         with screen.step("Start the scheduler and the webhook"):
             sandbox.release.start()
         screen.cases(CASES)
-        matches = _play_rounds(sandbox, screen)
+        try:
+            matches = _play_rounds(sandbox, screen)
+        except SandboxError as error:
+            # The logs go with the sandbox, so this is the last chance to show them.
+            processes = (sandbox.release.scheduler, sandbox.release.webhook)
+            logs = (f"\nThe {process.name}'s log ends:\n{process.log_tail()}" for process in processes)
+            raise SandboxError(f"{error}{''.join(logs)}") from error
         if all(matches):
             screen.say(f"\nAll {len(matches)} outcomes, read from the cluster, are as expected.", "bold green")
         if keep:
