@@ -1,16 +1,15 @@
 """Agreement with YuniKorn's own checker, and with documents that people run."""
 
 import json
-from pathlib import Path
 
 import pytest
 
+from tests.config.cases import FOLDER
 from yk_shim.config.errors import ConfigError
 from yk_shim.config.queues.loader import load_queues
 
-HERE = Path(__file__).parent
-CASES = [json.loads(line) for line in (HERE / "cases/queue-configs.jsonl").read_text(encoding="utf-8").splitlines()]
-REAL = sorted((HERE.parents[2] / "shared/cases/real-queue-configs").glob("*.yaml"))
+CASES = [json.loads(line) for line in (FOLDER / "queue-configs.jsonl").read_text(encoding="utf-8").splitlines()]
+REAL = sorted((FOLDER.parents[3] / "shared/cases/real-queue-configs").glob("*.yaml"))
 
 
 def texts(valid):
@@ -39,3 +38,9 @@ def test_a_real_document_loads(path):
     document = load_queues(path.read_text(encoding="utf-8"))
     assert [partition.name for partition in document.written][:1] == ["default"]
     assert len(document.root.children) == len(document.written[0].root.queues)
+
+
+def test_the_example_in_the_manual_loads_without_warnings():
+    page = (FOLDER.parents[2] / "docs/queue-config.md").read_text(encoding="utf-8")
+    document = load_queues(page.split("```yaml\n")[1].split("```")[0])
+    assert ([child.name for child in document.root.children], document.warnings) == (["batch", "teams"], ())

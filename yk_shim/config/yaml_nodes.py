@@ -128,21 +128,29 @@ def stray_character_advice(text: str) -> str:
     return ""
 
 
-class _TabScanner(Scanner):
-    """YAML, like the parser of Kubernetes and YuniKorn, allows tabs within and after a line's content."""
-
+class _Scanner(Scanner):
     def scan_to_next_token(self) -> Any:
+        """YAML, like the parsers of Kubernetes and YuniKorn, allows tabs between a line's tokens and after them."""
         super().scan_to_next_token()
         while self.reader.peek() == "\t" and not self.allow_simple_key:
             self.reader.forward()
             super().scan_to_next_token()
 
+    def need_more_tokens(self) -> bool:
+        """The hottest call of a parse; with no key pending, the answer needs no search."""
+        if self.tokens and not self.possible_simple_keys:
+            return False
+        return super().need_more_tokens()
+
 
 def _events(text: str) -> Iterator[events.Event]:
     yaml = YAML(typ="safe", pure=True)
-    yaml.Scanner = _TabScanner
+    yaml.Scanner = _Scanner
+    line = 1
     try:
-        yield from yaml.parse(text)
+        for event in yaml.parse(text):
+            line = event.end_mark.line + 1
+            yield event
     except ReaderError as error:
         advice = "save the file as UTF-8, not UTF-16" if error.character == 0 else "remove it, or save as UTF-8"
         line = len(split_lines(text[: error.position]))
@@ -152,7 +160,7 @@ def _events(text: str) -> Iterator[events.Event]:
     except (AssertionError, OverflowError, ValueError) as error:
         # ruamel checks neither the number in an escape nor the version in a directive.
         message = "not valid YAML: an escape or a % directive is out of range; correct or remove it"
-        raise YamlError(yaml.reader.line + 1, message) from error
+        raise YamlError(line, message) from error
 
 
 def _syntax_error(text: str, error: MarkedYAMLError) -> YamlError:
@@ -160,14 +168,15 @@ def _syntax_error(text: str, error: MarkedYAMLError) -> YamlError:
     lines = split_lines(text.removeprefix("\ufeff"))
     stopped = min(error.problem_mark.line + 1, len(lines))
     began = min(error.context_mark.line + 1, stopped) if error.context_mark else stopped
+    problem = printable(str(error.problem)[:200])
     for line in (stopped, max(stopped - 1, 1), began):
         content = re.split(r"(?:^|\s)#", lines[line - 1][:1000], maxsplit=1)[0]
         unquoted = re.sub(r"\"[^\"]*\"|'[^']*'", '""', content)
         slips = (advice for pattern, advice in _SYNTAX_SLIPS if pattern.search(unquoted))
         if advice := stray_character_advice(unquoted) or next(slips, ""):
-            return YamlError(line, f"not valid YAML: {advice}")
+            symptom = f" (line {stopped}: {problem})" if line != stopped else ""
+            return YamlError(line, f"not valid YAML: {advice}{symptom}")
     context = f" ({error.context} from line {began})" if error.context and began != stopped else ""
-    problem = printable(str(error.problem)[:200])
     return YamlError(stopped, f"not valid YAML: {problem}{context}; check the indentation, quotes and brackets")
 
 

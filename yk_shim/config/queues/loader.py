@@ -76,7 +76,9 @@ def _build(partitions: tuple[WrittenPartition, ...], report: Report) -> QueueDoc
             report.refuse(line, f"{message}; merge the two")
         first_lines.setdefault(partition.name.lower(), line)
         if partition is not used:
-            report.warn(line, f"partition {name} has no effect: Kubernetes uses only one; move its queues there")
+            report.warn(
+                line, f"partition {name} has no effect: only {quoted(used.name)} is used; move its queues there"
+            )
             build_partition(partition, report.without_warnings())
         elif partition.name != DEFAULT_PARTITION:
             report.warn(line, f"partition {name} is used as the partition default; name it default")
