@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test check lint unit e2e bench format clean
+.PHONY: demo test check lint unit e2e bench docs format clean
 
 demo: $(VENV)/demo.installed
 	$(BIN)/yk-shim demo $(ARGS)
@@ -27,6 +27,9 @@ e2e: $(VENV)/dev.installed
 
 bench: $(VENV)/demo.installed
 	$(BIN)/python -m benchmarks $(ARGS)
+
+docs: $(VENV)/demo.installed
+	$(BIN)/python -m yk_shim.config.reference > docs/settings.md
 
 format: $(VENV)/dev.installed
 	$(BIN)/ruff format .

@@ -1,17 +1,18 @@
-"""The webhook's HTTP routes. What a review decides is in `mutate` and `validate`."""
+"""The webhook's HTTP routes. What a review decides is in `mutate`, `validate` and `configuration`."""
 
 import logging
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 import flask
 from prometheus_client.exposition import choose_encoder
 from werkzeug.exceptions import BadRequest, HTTPException, RequestEntityTooLarge, UnsupportedMediaType
 
+from admission.configuration import validate_configuration
 from admission.mutate import mutate
 from admission.review import Decision, Request, ReviewError, read_review, write_reply
-from admission.scope import Scope
 from admission.state import State
 from admission.templates import read_name
 from admission.validate import validate
@@ -19,7 +20,7 @@ from yk_shim.model.text import quoted
 
 log = logging.getLogger(__name__)
 
-Reviewer = Callable[[Request, Scope], Decision]
+S = TypeVar("S")
 
 # The API server accepts objects of 3 MiB, and the review of an update holds two.
 MAX_BODY_BYTES = 7 * 2**20
@@ -29,9 +30,14 @@ _UNKNOWN_UID = "yunikorn-invalid-body"
 
 def create_app(state: State) -> flask.Flask:
     app = flask.Flask(__name__, static_folder=None)
-    for route, reviewer in (("mutate", mutate), ("validate", validate)):
+
+    def add_review(route: str, reviewer: Callable[[Request, S], Decision], scope: Callable[[], S | None]) -> None:
         observe = state.metrics.review_seconds.labels(route).observe
-        app.add_url_rule(f"/{route}", route, partial(_review, state, reviewer, observe), methods=["POST"])
+        app.add_url_rule(f"/{route}", route, partial(_review, state, reviewer, scope, observe), methods=["POST"])
+
+    add_review("mutate", mutate, lambda: state.scope)
+    add_review("validate", validate, lambda: state.scope)
+    add_review("validate-conf", validate_configuration, lambda: state.config_scope)
 
     @app.get("/health")
     def health() -> flask.Response:
@@ -53,10 +59,15 @@ def create_app(state: State) -> flask.Flask:
     return app
 
 
-def _review(state: State, reviewer: Reviewer, observe: Callable[[float], None]) -> flask.Response:
+def _review(
+    state: State,
+    reviewer: Callable[[Request, S], Decision],
+    current_scope: Callable[[], S | None],
+    observe: Callable[[float], None],
+) -> flask.Response:
     started = time.perf_counter()
     body = _read_body()
-    scope = state.scope
+    scope = current_scope()
     if scope is None:
         # A failed call leaves the outcome to the failure policy, which is the operator's choice.
         return _text(state.why_not_ready, 503)
@@ -94,13 +105,15 @@ def _read_body() -> bytes:
 
 
 def _note_verdict(state: State, request: Request, decision: Decision) -> None:
-    if decision.verdict is None or request.dry_run:
+    if request.dry_run:
         return
-    if decision.conflicts:
-        name = quoted(f"{request.namespace}/{read_name(request.object)}", limit=320)
-        messages = ". ".join(conflict.message for conflict in decision.conflicts)
-        log.info("%s %s %s: %s", "denied" if decision.denial else "warned about", request.kind.kind, name, messages)
-    state.metrics.count_verdict(request.namespace, decision)
+    if decision.conflicts or decision.denial:
+        name = read_name(request.old_object if request.operation == "DELETE" else request.object)
+        subject = f"{request.kind.kind} {quoted(f'{request.namespace}/{name}', limit=320)}"
+        messages = ". ".join(conflict.message for conflict in decision.conflicts) or decision.denial
+        log.info("%s %s: %s", "denied" if decision.denial else "warned about", subject, messages)
+    if decision.verdict is not None:
+        state.metrics.count_verdict(request.namespace, decision)
 
 
 def _note_bad_request(state: State, problem: str) -> None:

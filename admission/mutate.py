@@ -1,29 +1,53 @@
-"""The review behind /mutate: send a new pod to our scheduler and complete its labels. Pure and idempotent."""
+"""The review behind /mutate: send a new pod to our scheduler, complete its metadata, and record who submitted it.
 
-from admission.patches import add, add_labels
+Pure and idempotent: the API server may call again with our own patch applied.
+"""
+
+from admission.identity import identify
+from admission.patches import add, add_metadata
 from admission.review import Decision, Request
 from admission.scope import Scope
-from admission.templates import POD, Template, TemplateMeta, read_template
+from admission.templates import KINDS, POD, Template, TemplateMeta, read_template, template_path
 from yk_shim.config.settings import Settings
 from yk_shim.model import keys
 from yk_shim.model.app_ids import generate_app_id
 from yk_shim.model.metadata import resolve_metadata
+from yk_shim.model.text import quoted
 
 
 def mutate(request: Request, scope: Scope) -> Decision:
     """Raises ReviewError for an object that is not of its kind."""
+    if request.kind not in KINDS or request.operation not in ("CREATE", "UPDATE") or request.sub_resource:
+        return Decision()
+    template = read_template(request.kind, request.object)
+    old = read_template(request.kind, request.old_object, "oldObject") if request.operation == "UPDATE" else None
+    taken_over = scope.takes_over(request.namespace, template)
+    identity = identify(request, scope, template, old, taken_over=taken_over)
+    if identity.denial:
+        return Decision(denial=identity.denial)
+    patch, labels = [], {}
+    annotations = {keys.USER_INFO: identity.user_info} if identity.user_info else {}
     # A stored pod's scheduler name is frozen: patching it would block every update of that pod.
-    if request.kind != POD or request.operation != "CREATE" or request.sub_resource:
-        return Decision()
-    pod = read_template(POD, request.object)
-    if not scope.takes_over(request.namespace, pod):
-        return Decision()
-    patch = []
-    if pod.spec.scheduler_name != keys.SCHEDULER_NAME:
-        patch.append(add(keys.SCHEDULER_NAME, "spec", "schedulerName"))
-    if scope.labels_pods_in(request.namespace):
-        patch += add_labels(pod, _missing_labels(pod, request.namespace, scope.settings))
-    return Decision(patch=tuple(patch))
+    if request.kind == POD and old is None and taken_over:
+        if template.spec.scheduler_name != keys.SCHEDULER_NAME:
+            patch.append(add(keys.SCHEDULER_NAME, "spec", "schedulerName"))
+        if scope.labels_pods_in(request.namespace):
+            labels = _missing_labels(template, request.namespace, scope.settings)
+            annotations |= _missing_preemption_flag(template, scope)
+    patch += add_metadata(template, template_path(request.kind), labels, annotations)
+    warnings = identity.warnings
+    if old is None:
+        warnings += scope.namespace_problems(request.namespace)
+    if keys.ALLOW_PREEMPTION in annotations and (stated := template.annotations.get(keys.ALLOW_PREEMPTION)):
+        used = annotations[keys.ALLOW_PREEMPTION]
+        warnings += (f"annotation {keys.ALLOW_PREEMPTION}={quoted(stated)} became {used}; write true or false",)
+    return Decision(patch=tuple(patch), warnings=warnings)
+
+
+def _missing_preemption_flag(pod: Template, scope: Scope) -> dict[str, str]:
+    if pod.annotations.get(keys.ALLOW_PREEMPTION) in ("true", "false"):
+        return {}
+    return {keys.ALLOW_PREEMPTION: "false" if pod.spec.priority_class_name in scope.protected_classes else "true"}
 
 
 def _missing_labels(pod: Template, namespace: str, settings: Settings) -> dict[str, str]:

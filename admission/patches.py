@@ -16,14 +16,20 @@ def add(value: object, *path: str) -> Operation:
     return {"op": "add", "path": _pointer(path), "value": value}
 
 
-def add_labels(pod: Template, labels: Mapping[str, str]) -> list[Operation]:
-    if not labels:
-        return []
-    if pod.metadata is None:
-        return [add({"labels": labels}, "metadata")]
-    if pod.metadata.labels is None:
-        return [add(labels, "metadata", "labels")]
-    return [add(value, "metadata", "labels", key) for key, value in labels.items()]
+def add_metadata(
+    template: Template, at: tuple[str, ...], labels: Mapping[str, str], annotations: Mapping[str, str]
+) -> list[Operation]:
+    """Sets these keys on the template, which is at the path `at` in its object."""
+    wanted = {name: entries for name, entries in (("labels", labels), ("annotations", annotations)) if entries}
+    if template.metadata is None:
+        return [add(wanted, *at, "metadata")] if wanted else []
+    patch = []
+    for name, entries in wanted.items():
+        if getattr(template.metadata, name) is None:
+            patch.append(add(entries, *at, "metadata", name))
+        else:
+            patch += [add(value, *at, "metadata", name, key) for key, value in entries.items()]
+    return patch
 
 
 @cache  # Paths are made of our own few keys, never of a user's.

@@ -23,8 +23,16 @@ class Kind(Trimmed, frozen=True):
     kind: str = ""
 
 
+class Requester(Trimmed, frozen=True):
+    username: str = ""
+    groups: tuple[str, ...] | None = None
+
+
 class Request(Trimmed, frozen=True):
-    """The objects stay undecoded until their kind is known."""
+    """The objects stay undecoded until their kind is known.
+
+    `user_info` is None only for a manifest that is judged before anyone submits it.
+    """
 
     uid: str
     kind: Kind
@@ -34,6 +42,7 @@ class Request(Trimmed, frozen=True):
     dry_run: bool | None = None
     object: msgspec.Raw = _NULL
     old_object: msgspec.Raw = _NULL
+    user_info: Requester | None = None
 
 
 class _Review(Trimmed, frozen=True):
@@ -66,7 +75,11 @@ def decode(decoder: msgspec.json.Decoder[Any], content: bytes | msgspec.Raw, fai
 def read_review(body: bytes) -> Request:
     """Raises ReviewError."""
     request: Request = decode(_review_decoder, body, "body decode failed").request
-    return request if request.namespace else msgspec.structs.replace(request, namespace="default")
+    if request.namespace and request.user_info:
+        return request
+    return msgspec.structs.replace(
+        request, namespace=request.namespace or "default", user_info=request.user_info or Requester()
+    )
 
 
 def write_reply(uid: str, decision: Decision) -> bytes:

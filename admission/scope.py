@@ -1,15 +1,36 @@
 """Which pods the webhook takes over and labels: the namespace filters and their annotations."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
 from admission.templates import Template
 from yk_shim.config.patterns import Patterns
 from yk_shim.config.settings import Settings
 from yk_shim.model import keys
+from yk_shim.model.metadata import Metadata, resolve_metadata
+from yk_shim.model.text import quoted
 
 ENABLE_ANNOTATION = "yunikorn.apache.org/namespace.enableYuniKorn"
 LABEL_ANNOTATION = "yunikorn.apache.org/namespace.generateAppId"
+_SWITCHES = (ENABLE_ANNOTATION, LABEL_ANNOTATION)
+_SPELLINGS = {key.lower(): key for key in (*_SWITCHES, keys.METADATA_POLICY)}
+
+
+def annotations_to_keep(annotations: Mapping[str, str]) -> dict[str, str]:
+    """Those of a namespace that reviews read, and their misspellings."""
+    return {key: value for key, value in annotations.items() if key.lower() in _SPELLINGS}
+
+
+def annotation_problems(namespace: str, annotations: Mapping[str, str]) -> tuple[str, ...]:
+    """Annotations of a namespace that do not do what they seem to."""
+    problems = []
+    for key, value in annotations.items():
+        spelling = _SPELLINGS.get(key.lower(), key)
+        if spelling not in annotations:
+            problems.append(f"namespace {namespace}: annotation {key} has no effect; spell it {spelling}")
+        elif key in _SWITCHES and value not in ("true", "false"):
+            problems.append(f"namespace {namespace}: annotation {key}={quoted(value)} means no; write true or false")
+    return tuple(problems)
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,9 +40,14 @@ class Scope:
     settings: Settings
     own_namespace: str
     namespaces: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    # The names of the PriorityClasses that opt their pods out of preemption.
+    protected_classes: Container[str] = ()
 
     def annotations_of(self, namespace: str) -> Mapping[str, str]:
         return self.namespaces.get(namespace, {})
+
+    def namespace_problems(self, namespace: str) -> tuple[str, ...]:
+        return annotation_problems(namespace, self.annotations_of(namespace))
 
     def takes_over(self, namespace: str, pod: Template) -> bool:
         """Whether such a pod is sent to our scheduler when it is created."""
@@ -36,6 +62,12 @@ class Scope:
     def labels_pods_in(self, namespace: str) -> bool:
         settings = self.settings
         return self._selects(namespace, LABEL_ANNOTATION, settings.label_namespaces, settings.no_label_namespaces)
+
+    def metadata_of(self, pod: Template) -> Metadata:
+        return resolve_metadata(pod.labels, pod.annotations, ignore_legacy_queue=self.settings.ignore_legacy_queue)
+
+    def queue_differs(self, one: Template, other: Template) -> bool:
+        return (self.metadata_of(one).queue or "").lower() != (self.metadata_of(other).queue or "").lower()
 
     def _selects(self, namespace: str, annotation: str, included: Patterns, excluded: Patterns) -> bool:
         stated = self.annotations_of(namespace).get(annotation)

@@ -3,8 +3,9 @@
 import logging
 from collections.abc import Mapping
 
+from admission.configuration import ConfigScope
 from admission.metrics import Metrics
-from admission.scope import ENABLE_ANNOTATION, LABEL_ANNOTATION, Scope
+from admission.scope import Scope, annotation_problems, annotations_to_keep
 from yk_shim.config.live import LiveConfig
 from yk_shim.config.settings import Settings
 from yk_shim.model import keys
@@ -14,19 +15,18 @@ from yk_shim.model.text import printable
 
 log = logging.getLogger(__name__)
 
-_NAMESPACE_KEYS = (ENABLE_ANNOTATION, LABEL_ANNOTATION, keys.METADATA_POLICY)
-
 
 class State:
     """Each change is one assignment of a finished value, so readers need no lock.
 
-    `scope` is None until a good configuration has been seen.
+    `scope` is None until a good configuration has been seen. `config_scope` needs none, so that a repair can get in.
     """
 
     def __init__(self, own_namespace: str, overrides: Mapping[str, str]) -> None:
         self.own_namespace = own_namespace
         self.metrics = Metrics()
         self.scope: Scope | None = None
+        self.config_scope = ConfigScope(own_namespace, {}, overrides)
         self._config = LiveConfig(overrides)
         self._annotations: dict[str, Mapping[str, str]] = {}
         self._uids: dict[str, str] = {}
@@ -43,6 +43,7 @@ class State:
     def config_maps_changed(self, config_maps: Mapping[str, ConfigMap]) -> None:
         config = self._config
         config.update(config_maps)
+        self.config_scope = ConfigScope(self.own_namespace, config_maps, config.overrides, config.settings)
         self.metrics.config_valid.set(not config.problems)
         for warning in config.warnings:
             log.warning("%s", printable(warning))
@@ -50,16 +51,17 @@ class State:
         for problem in config.problems:
             log.error("%s; correct the ConfigMap: %s", printable(problem), outcome)
         if config.settings is not None and (self.scope is None or self.scope.settings != config.settings):
-            self.scope = Scope(config.settings, self.own_namespace, self._annotations)
+            self.scope = Scope(config.settings, self.own_namespace, self._annotations, self._protected_classes)
             logging.getLogger().setLevel(config.settings.log_level)
             log.info("settings loaded; the metadata policy is %s", config.settings.metadata_policy.mode)
 
     def namespace_seen(self, namespace: Namespace) -> None:
         metadata = namespace.metadata
-        annotations = {key: metadata.annotations[key] for key in _NAMESPACE_KEYS if key in metadata.annotations}
-        problem = namespace_policy_problem(metadata.name, annotations)
-        if problem and annotations != self._annotations.get(metadata.name):
-            log.warning("%s", problem)
+        annotations = annotations_to_keep(metadata.annotations)
+        if annotations != self._annotations.get(metadata.name):
+            policy_problem = namespace_policy_problem(metadata.name, annotations)
+            for problem in filter(None, (policy_problem, *annotation_problems(metadata.name, annotations))):
+                log.warning("%s", problem)
         self._annotations[metadata.name] = annotations
         self._uids[metadata.name] = metadata.uid
 

@@ -10,6 +10,7 @@ from admission.review import Kind, decode
 from yk_shim.model.objects import OwnerReference, Trimmed
 
 POD = Kind("", "Pod")
+_CRON_JOB = Kind("batch", "CronJob")
 
 
 class TemplateMeta(Trimmed, frozen=True):
@@ -18,6 +19,7 @@ class TemplateMeta(Trimmed, frozen=True):
     name: str = ""
     generate_name: str = ""
     uid: str = ""
+    generation: int = 0
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
     owner_references: tuple[OwnerReference, ...] | None = None
@@ -26,6 +28,7 @@ class TemplateMeta(Trimmed, frozen=True):
 class TemplateSpec(Trimmed, frozen=True):
     scheduler_name: str = ""
     node_name: str = ""
+    priority_class_name: str = ""
 
 
 class Template(Trimmed, frozen=True):
@@ -72,7 +75,8 @@ _READERS: dict[Kind, _Reader] = {
     Kind("apps", "StatefulSet"): _WORKLOAD,
     Kind("apps", "DaemonSet"): _WORKLOAD,
     Kind("batch", "Job"): _WORKLOAD,
-    Kind("batch", "CronJob"): (msgspec.json.Decoder(_CronJob), attrgetter("spec.job_template.spec.template")),
+    Kind("", "ReplicationController"): _WORKLOAD,
+    _CRON_JOB: (msgspec.json.Decoder(_CronJob), attrgetter("spec.job_template.spec.template")),
 }
 KINDS = frozenset(_READERS)
 _named_decoder = msgspec.json.Decoder(_Named)
@@ -84,7 +88,18 @@ def read_template(kind: Kind, content: msgspec.Raw, field: str = "object") -> Te
     return find(decode(decoder, content, f"request.{field} is not a {kind.kind}"))
 
 
+def template_path(kind: Kind) -> tuple[str, ...]:
+    if kind == POD:
+        return ()
+    return ("spec", "jobTemplate", "spec", "template") if kind == _CRON_JOB else ("spec", "template")
+
+
+def read_metadata(content: msgspec.Raw, field: str = "object") -> TemplateMeta:
+    """The object's own metadata, not its template's. Raises ReviewError."""
+    return decode(_named_decoder, content, f"request.{field} has unreadable metadata").metadata or TemplateMeta()
+
+
 def read_name(content: msgspec.Raw) -> str:
     """The object's own name, or the prefix of one that is yet to be generated. Raises ReviewError."""
-    metadata = decode(_named_decoder, content, "request.object has unreadable metadata").metadata or TemplateMeta()
+    metadata = read_metadata(content)
     return metadata.name or metadata.generate_name

@@ -1,5 +1,7 @@
 """The review behind /validate: the metadata rule, applied to a pod or to a workload's template. Pure."""
 
+from dataclasses import replace
+
 from admission.review import Decision, Request
 from admission.scope import Scope
 from admission.templates import KINDS, POD, Template, read_template
@@ -17,14 +19,18 @@ def validate(request: Request, scope: Scope) -> Decision:
     if not _is_ours(template, request, scope):
         return Decision()
     conflicts, verdict = _judge(template, request, scope)
+    moved: tuple[str, ...] = ()
     if old is not None:
+        if request.kind == POD and template.spec.node_name:
+            moved = _changes_not_followed(old, template, scope)
         known = _judge(old, request, scope)[0] if _is_ours(old, request, scope) else ()
         if conflicts in (known, ()):
             # Scaling, removing a finalizer and the like must work on objects that predate the rule.
-            return Decision()
+            return Decision(warnings=moved)
         if (request.kind == POD and template.spec.node_name) or _only_shrinks(conflicts, known):
             verdict = "warn"
-    return _decision(request, scope, conflicts, verdict)
+    decision = _decision(request, scope, conflicts, verdict)
+    return replace(decision, warnings=decision.warnings + moved) if moved else decision
 
 
 def _is_ours(template: Template, request: Request, scope: Scope) -> bool:
@@ -38,6 +44,18 @@ def _judge(template: Template, request: Request, scope: Scope) -> tuple[tuple[Co
     policy = scope.settings.metadata_policy
     metadata, verdict = policy.judge(template.labels, template.annotations, scope.annotations_of(request.namespace))
     return () if verdict == "ok" else metadata.conflicts, verdict
+
+
+def _changes_not_followed(old: Template, new: Template, scope: Scope) -> tuple[str, ...]:
+    """The scheduler judges an unbound pod again after each edit, but a bound one stays where it was charged."""
+    before, after = scope.metadata_of(old), scope.metadata_of(new)
+    changed = {"application id": before.app_id != after.app_id, "queue": scope.queue_differs(old, new)}
+    return tuple(
+        f"the pod is bound, so the running scheduler does not follow the change of its {field}; "
+        "create the pod again to move it"
+        for field, differs in changed.items()
+        if differs
+    )
 
 
 def _only_shrinks(conflicts: tuple[Conflict, ...], known: tuple[Conflict, ...]) -> bool:

@@ -7,10 +7,12 @@ import jsonpatch
 
 from admission.app import create_app
 from admission.state import State
+from yk_shim.model.keys import USER_INFO
 from yk_shim.model.objects import ConfigMap, Namespace, ObjectMeta
 
 GROUPS = {
     "Pod": "",
+    "ReplicationController": "",
     "Deployment": "apps",
     "ReplicaSet": "apps",
     "StatefulSet": "apps",
@@ -18,6 +20,25 @@ GROUPS = {
     "Job": "batch",
     "CronJob": "batch",
 }
+WORKLOADS = [kind for kind in GROUPS if kind != "Pod"]
+
+ALICE = {"username": "alice", "groups": ["analysts", "system:authenticated"]}
+BOB = {"username": "bob", "groups": ["system:authenticated"]}
+CONTROLLER = {"username": "system:serviceaccount:kube-system:a-controller", "groups": ["system:serviceaccounts"]}
+
+
+def info(user):
+    """The `user.info` annotation that names this requester."""
+    return {USER_INFO: json.dumps({"user": user["username"], "groups": user["groups"]}, separators=(",", ":"))}
+
+
+def template_of(manifest):
+    spec = manifest["spec"]
+    return spec.get("jobTemplate", manifest)["spec"].get("template", manifest)
+
+
+def annotations_of(manifest):
+    return template_of(manifest).get("metadata", {}).get("annotations", {})
 
 
 def pod(labels=None, annotations=None, **spec):
@@ -29,15 +50,15 @@ def pod(labels=None, annotations=None, **spec):
     }
 
 
-def as_kind(kind, template):
+def as_kind(kind, template, **metadata):
     if kind == "Pod":
         return template
     spec = {"template": {"metadata": template["metadata"], "spec": template["spec"]}}
     spec = {"jobTemplate": {"spec": spec}} if kind == "CronJob" else spec
-    return {"kind": kind, "metadata": {"name": "workload"}, "spec": spec}
+    return {"kind": kind, "metadata": {"name": "workload", **metadata}, "spec": spec}
 
 
-def review(manifest, *, old=None, namespace="team", **fields):
+def review(manifest, *, old=None, namespace="team", user=ALICE, **fields):
     request = {
         "uid": "call-1",
         "kind": {"group": GROUPS.get(manifest["kind"], ""), "version": "v1", "kind": manifest["kind"]},
@@ -45,6 +66,7 @@ def review(manifest, *, old=None, namespace="team", **fields):
         "operation": "UPDATE" if old else "CREATE",
         "object": manifest,
         "oldObject": old,
+        "userInfo": user,
     }
     return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request | fields}
 
@@ -76,6 +98,19 @@ class Webhook:
     def verdict(self, manifest, **details):
         response = self.validate(manifest, **details)
         return "reject" if not response["allowed"] else "warn" if response.get("warnings") else "ok"
+
+    def denial(self, manifest, **details):
+        """Why /mutate refuses the object, or None."""
+        response = self.call("/mutate", review(manifest, **details))
+        return None if response["allowed"] else response["status"]["message"]
+
+    def warnings(self, manifest, **details):
+        return self.call("/mutate", review(manifest, **details)).get("warnings", [])
+
+    def runs_as(self, manifest, **details):
+        """The `user.info` of the stored object, in the form that `info` gives."""
+        annotations = annotations_of(self.mutated(manifest, **details))
+        return {key: value for key, value in annotations.items() if key == USER_INFO}
 
     def patch(self, manifest, **details):
         response = self.call("/mutate", review(manifest, **details))

@@ -1,12 +1,16 @@
+import re
+
 import pytest
 
-from tests.admission.builders import Webhook, as_kind, pod
-from yk_shim.model.keys import APP_ID, MIRROR_POD, QUEUE
+from tests.admission.builders import ALICE, Webhook, annotations_of, as_kind, info, pod
+from yk_shim.model.keys import ALLOW_PREEMPTION, APP_ID, MIRROR_POD, QUEUE
+from yk_shim.model.objects import KubeObject, ObjectMeta
 
 FILTER = "admissionController.filtering."
 ENABLE = "yunikorn.apache.org/namespace.enableYuniKorn"
 GENERATE = "yunikorn.apache.org/namespace.generateAppId"
 GENERATED = {APP_ID: "yunikorn-team-autogen", "applicationId": "yunikorn-team-autogen"}
+ADDED = info(ALICE) | {ALLOW_PREEMPTION: "true"}
 
 
 @pytest.mark.parametrize(
@@ -24,12 +28,13 @@ GENERATED = {APP_ID: "yunikorn-team-autogen", "applicationId": "yunikorn-team-au
 )
 def test_labels(labels, annotations, added):
     mutated = Webhook().mutated(pod(labels, annotations))
-    assert mutated == pod((labels or {}) | added, annotations, schedulerName="yunikorn")
+    assert mutated == pod((labels or {}) | added, (annotations or {}) | ADDED, schedulerName="yunikorn")
 
 
-def test_a_patch_has_one_operation_for_each_change():
-    assert Webhook().patch(pod({"applicationId": "a", QUEUE: "q"}, schedulerName="yunikorn")) == [
-        {"op": "add", "path": "/metadata/labels/queue", "value": "q"}
+def test_w2_a_patch_has_one_operation_for_each_change():
+    assert Webhook().patch(pod({"applicationId": "a", QUEUE: "q"}, info(ALICE), schedulerName="yunikorn")) == [
+        {"op": "add", "path": "/metadata/labels/queue", "value": "q"},
+        {"op": "add", "path": "/metadata/annotations/yunikorn.apache.org~1allow-preemption", "value": "true"},
     ]
 
 
@@ -41,7 +46,7 @@ def test_absent_parents_are_created(rest):
 def test_an_empty_label_that_an_owner_may_select_on_is_kept():
     owned = pod({APP_ID: "a", "applicationId": ""})
     owned["metadata"]["ownerReferences"] = [{"kind": "ReplicaSet", "name": "r"}]
-    assert Webhook().mutated(owned)["metadata"] == owned["metadata"]
+    assert Webhook().mutated(owned)["metadata"]["labels"] == owned["metadata"]["labels"]
 
 
 def test_unique_ids():
@@ -65,14 +70,16 @@ def test_an_empty_namespace_is_default():
         pytest.param(pod(), {"namespace": "kube-system"}, id="kube-system"),
         pytest.param(pod({"app": "yunikorn"}), {"namespace": "yunikorn"}, id="our-own-pod"),
         pytest.param(pod(annotations={MIRROR_POD: "x"}), {}, id="mirror-pod"),
-        pytest.param(as_kind("Deployment", pod()), {}, id="workload"),
+        pytest.param(as_kind("Deployment", pod()), {"namespace": "kube-system"}, id="bypassed-workload"),
+        pytest.param(as_kind("Deployment", pod({"app": "yunikorn"})), {"namespace": "yunikorn"}, id="our-workload"),
+        pytest.param(pod() | {"kind": "Service"}, {}, id="other-kind"),
     ],
 )
 def test_left_alone(manifest, details):
     assert Webhook().patch(manifest, **details) == []
 
 
-def test_our_own_label_is_no_way_out_in_another_namespace():
+def test_w4_our_own_label_is_no_way_out_in_another_namespace():
     assert Webhook().mutated(pod({"app": "yunikorn"}))["spec"]["schedulerName"] == "yunikorn"
 
 
@@ -94,3 +101,74 @@ def test_our_own_label_is_no_way_out_in_another_namespace():
 def test_namespace_filters(filters, annotations, processed, labelled):
     mutated = Webhook({FILTER + key: value for key, value in filters.items()}, annotations).mutated(pod())
     assert (mutated["spec"]["schedulerName"] == "yunikorn", "labels" in mutated["metadata"]) == (processed, labelled)
+
+
+def test_w1_a_conflict_is_not_hidden_from_the_validating_review():
+    webhook = Webhook()
+    mutated = webhook.mutated(pod({QUEUE: "root.a", "queue": "root.b"}))
+    assert mutated["metadata"]["labels"]["queue"] == "root.b"
+    assert webhook.verdict(mutated) == "reject"
+
+
+def test_w3_an_unlabelled_namespace_keeps_the_user_and_gets_no_dead_annotation():
+    webhook = Webhook({FILTER + "noLabelNamespaces": "team"})
+    assert annotations_of(webhook.mutated(pod())) == info(ALICE)
+    assert annotations_of(webhook.mutated(as_kind("Job", pod()))) == info(ALICE)
+
+
+def test_w8_generated_ids_are_valid_and_distinct():
+    webhook = Webhook()
+    namespaces = ["n" * 53, "n" * 53 + "-x", "n" * 54, "n" * 54 + "a", "n" * 54 + "b", "n" * 63]
+    ids = {webhook.mutated(pod(), namespace=namespace)["metadata"]["labels"][APP_ID] for namespace in namespaces}
+    assert len(ids) == len(namespaces)
+    assert all(re.fullmatch(r"[a-z0-9][a-z0-9.-]{0,61}[a-z0-9]", app_id) for app_id in ids)
+
+
+@pytest.mark.parametrize("typo", ["^other$,(", "^other$\n^more$", '["other"]', '"^other$"', "- other", "*"])
+def test_w9_a_typo_does_not_change_the_processed_namespaces(typo):
+    webhook = Webhook({FILTER + "processNamespaces": "^ml$"})
+    webhook.configure({FILTER + "processNamespaces": typo})
+    assert webhook.patch(pod()) == []
+    assert webhook.patch(pod(), namespace="ml") != []
+
+
+@pytest.mark.parametrize(
+    ("annotations", "advice"),
+    [
+        ({ENABLE.replace("YuniKorn", "Yunikorn"): "false"}, f"has no effect; spell it {ENABLE}"),
+        ({GENERATE.replace("AppId", "AppID"): "false"}, f"has no effect; spell it {GENERATE}"),
+        ({ENABLE: "True"}, '"True" means no; write true or false'),
+    ],
+)
+def test_w13_a_misspelt_namespace_annotation_is_pointed_out(annotations, advice, caplog):
+    [warning] = Webhook(annotations=annotations).warnings(pod())
+    assert advice in warning
+    assert warning in caplog.messages
+
+
+def priority_class(uid, allow):
+    return KubeObject(ObjectMeta(name="vital", uid=uid, annotations={ALLOW_PREEMPTION: allow}))
+
+
+def test_the_preemption_flag_follows_the_priority_class():
+    webhook = Webhook()
+
+    def flag(stated=None, name="vital"):
+        manifest = pod(annotations={ALLOW_PREEMPTION: stated} if stated else None, priorityClassName=name)
+        return annotations_of(webhook.mutated(manifest))[ALLOW_PREEMPTION]
+
+    assert flag() == "true"
+    webhook.state.priority_class_seen(priority_class("1", "false"))
+    assert (flag(), flag("true"), flag("yes"), flag(name="other")) == ("false", "true", "false", "true")
+    webhook.state.priority_class_seen(priority_class("1", "False"))
+    assert flag() == "true"
+    webhook.state.priority_class_seen(priority_class("2", "false"))
+    webhook.state.priority_class_gone(ObjectMeta(name="vital", uid="1"))
+    assert flag() == "false"
+    webhook.state.priority_class_gone(ObjectMeta(name="vital", uid="2"))
+    assert flag() == "true"
+
+
+def test_a_replaced_preemption_flag_is_pointed_out():
+    [warning] = Webhook().warnings(pod(annotations={ALLOW_PREEMPTION: "False"}))
+    assert '"False" became true; write true or false' in warning

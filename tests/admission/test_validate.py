@@ -71,6 +71,23 @@ def test_a_bound_pod_is_only_warned_about():
 
 
 @pytest.mark.parametrize(
+    ("new", "field"),
+    [
+        ({APP_ID: "one", QUEUE: "root.b"}, "queue"),
+        ({APP_ID: "one"}, "queue"),
+        ({APP_ID: "two", QUEUE: "root.a"}, "application id"),
+        ({"applicationId": "one", "queue": "ROOT.A"}, None),
+    ],
+)
+def test_w10_moving_a_bound_pod_is_admitted_with_a_warning_that_it_stays(new, field):
+    old = {APP_ID: "one", QUEUE: "root.a"}
+    response = Webhook().validate(ours(new, nodeName="n"), old=ours(old, nodeName="n"))
+    assert response["allowed"]
+    assert [f"change of its {field};" in text for text in response.get("warnings", [])] == [True] * bool(field)
+    assert Webhook().verdict(ours(new), old=ours(old)) == "ok", "the scheduler follows an unbound pod"
+
+
+@pytest.mark.parametrize(
     ("manifest", "details", "verdict"),
     [
         pytest.param(pod(BAD), {"namespace": "kube-system"}, "ok", id="bypassed"),

@@ -11,6 +11,8 @@ from yk_shim.model.text import printable, quoted
 # A comma separates patterns, except in a repetition such as {1,3}, in a class, or after a backslash.
 _ITEM = re.compile(r"(?:\\.|\{[0-9]{1,4},[0-9]{0,4}\}|\[[^\[\]]*\]|[^,])+")
 
+_WRITTEN_AS_LIST = re.compile(r"""\[?\s*["']|-\s""")
+
 
 @dataclass(frozen=True)
 class Patterns:
@@ -26,7 +28,12 @@ class Patterns:
 
 
 def parse_patterns(text: str) -> Patterns:
+    if _WRITTEN_AS_LIST.match(text):
+        # As a pattern, ["a"] is a class of characters that most names match, and "a" matches none.
+        raise ValueError("write the patterns with commas between them and no quotes or list marks, as in ^a$,^b$")
     texts = tuple(item.strip() for item in _ITEM.findall(text) if item.strip())
+    if any("\n" in item for item in texts):
+        raise ValueError("a line break does not separate patterns; put a comma between them")
     return Patterns(texts, tuple(map(_compile, texts)))
 
 

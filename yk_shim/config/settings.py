@@ -77,6 +77,37 @@ class Settings:
         values.parse_bool,
         "A pod with no application id becomes an application of its own, instead of joining its namespace's.",
     )
+    bypass_auth: bool = setting(
+        "admissionController.accessControl.bypassAuth",
+        "false",
+        values.parse_bool,
+        "The webhook neither adds `user.info` nor checks who supplies it, so anyone can run pods as any user.",
+    )
+    trust_controllers: bool = setting(
+        "admissionController.accessControl.trustControllers",
+        "true",
+        values.parse_bool,
+        "`systemUsers` may supply `user.info`. With `false`, list the controllers in `externalUsers`, "
+        "or the pods of workloads are denied.",
+    )
+    system_users: Patterns = setting(
+        "admissionController.accessControl.systemUsers",
+        "^system:serviceaccount:kube-system:",
+        parse_patterns,
+        "The accounts of controllers.",
+    )
+    external_users: Patterns = setting(
+        "admissionController.accessControl.externalUsers",
+        "",
+        parse_patterns,
+        "Further users who may supply `user.info`; empty means nobody.",
+    )
+    external_groups: Patterns = setting(
+        "admissionController.accessControl.externalGroups",
+        "",
+        parse_patterns,
+        "Groups whose members may supply `user.info`; empty means nobody.",
+    )
     policy_group: str = setting(
         "service.policyGroup",
         "queues",
@@ -121,7 +152,7 @@ class Settings:
 DECLARATIONS: dict[str, Declaration] = {
     field.name: field.metadata["declaration"] for field in dataclasses.fields(Settings)
 }
-_KEYS = {declaration.key for declaration in DECLARATIONS.values()}
+_KEYS = {declaration.key: declaration.parse for declaration in DECLARATIONS.values()}
 
 # YuniKorn's keys that are accepted so that its ConfigMaps load, with why each does nothing.
 WITHOUT_EFFECT: dict[str, str] = {
@@ -141,12 +172,19 @@ WITHOUT_EFFECT: dict[str, str] = {
     "service.instanceTypeNodeLabelKey": "YuniKorn 1.9 ignores it too",
     "admissionController.filtering.defaultQueue": "YuniKorn 1.9 ignores it too; use a placement rule",
     "admissionController.webHook.amServiceName": "the chart names the webhook's Service",
-    "admissionController.accessControl.bypassAuth": "the webhook does not set or check user.info yet",
-    "admissionController.accessControl.trustControllers": "the webhook does not set or check user.info yet",
-    "admissionController.accessControl.systemUsers": "the webhook does not set or check user.info yet",
-    "admissionController.accessControl.externalUsers": "the webhook does not set or check user.info yet",
-    "admissionController.accessControl.externalGroups": "the webhook does not set or check user.info yet",
     "admissionController.webHook.schedulerServiceAddress": "the webhook does not call the scheduler",
+}
+# Checked at admission only: a value that nothing reads is no reason for a running process to refuse the rest.
+_FORMS_WITHOUT_EFFECT: dict[str, Callable[[str], object]] = {
+    "service.leaderElection": values.parse_bool,
+    "service.schedulingInterval": values.parse_duration,
+    "service.eventChannelCapacity": values.parse_count,
+    "service.dispatchTimeout": values.parse_duration,
+    "service.volumeBindTimeout": values.parse_duration,
+    "service.disableGangScheduling": values.parse_bool,
+    "service.placeholderRunAsUser": values.parse_count,
+    "service.placeholderRunAsGroup": values.parse_count,
+    "service.placeholderFsGroup": values.parse_count,
 }
 _LOGGER_LEVEL = re.compile(r"log\..+\.level")
 
@@ -154,19 +192,36 @@ _LOGGER_LEVEL = re.compile(r"log\..+\.level")
 def read_settings(entries: Mapping[str, str]) -> Settings:
     """Raises ConfigError with every value that cannot be read."""
     read: dict[str, Any] = {}
-    problems = []
+    problems: list[str] = []
     for name, declaration in DECLARATIONS.items():
         if declaration.key not in entries:
             continue
-        # An editor or `--from-file` leaves a byte order mark or a final line break around a value.
-        text = entries[declaration.key].removeprefix("\ufeff").strip()
         try:
-            read[name] = declaration.parse(text)
-        except ValueError as error:
-            problems.append(f"setting {declaration.key}={quoted(text)}: {error}")
+            read[name] = _read(declaration.key, entries[declaration.key], declaration.parse)
+        except ConfigError as error:
+            problems += error.problems
     if problems:
         raise ConfigError(*problems)
     return Settings(**read)
+
+
+def value_problems(key: str, text: str) -> tuple[str, ...]:
+    """What is wrong with one entry as a setting, be it one without effect."""
+    parse = _KEYS.get(key) or _FORMS_WITHOUT_EFFECT.get(key)
+    try:
+        _read(key, text, parse or str)
+    except ConfigError as error:
+        return error.problems
+    return ()
+
+
+def _read(key: str, text: str, parse: Callable[[str], object]) -> object:
+    # An editor or `--from-file` leaves a byte order mark or a final line break around a value.
+    text = text.removeprefix("\ufeff").strip()
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise ConfigError(f"setting {key}={quoted(text)}: {error}") from error
 
 
 def is_known(key: str) -> bool:
@@ -180,7 +235,7 @@ def unknown_key(key: str, queues_key: str = "queues.yaml") -> str:
 def idle_entries(entries: Mapping[str, str], settings: Settings) -> list[str]:
     """A warning for each entry that is accepted and does nothing."""
     warnings = []
-    for key in sorted(entries.keys() - _KEYS - {settings.queues_key}):
+    for key in sorted(entries.keys() - _KEYS.keys() - {settings.queues_key}):
         if key in WITHOUT_EFFECT:
             warnings.append(f"setting {key} has no effect: {WITHOUT_EFFECT[key]}")
         elif _LOGGER_LEVEL.fullmatch(key):

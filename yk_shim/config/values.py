@@ -34,6 +34,12 @@ def parse_positive_int(text: str) -> int:
     return int(text)
 
 
+def parse_count(text: str) -> int:
+    if not re.fullmatch(r"\+?[0-9]{1,18}", text):
+        raise ValueError("write a whole number")
+    return int(text)
+
+
 def parse_duration(text: str) -> float:
     """Seconds, from Go's notation."""
     unsigned = text.removeprefix("+")

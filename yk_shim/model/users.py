@@ -14,7 +14,7 @@ class User:
     groups: tuple[str, ...]
 
 
-class _UserInfo(msgspec.Struct):
+class _UserInfo(msgspec.Struct, omit_defaults=True):
     user: str = ""
     groups: tuple[str, ...] | None = None
 
@@ -31,6 +31,10 @@ def parse_user_info(text: str) -> User:
     if not info.user:
         raise ValueError("it names no user")
     return User(info.user, info.groups or (info.user,))
+
+
+def write_user_info(name: str, groups: tuple[str, ...]) -> str:
+    return msgspec.json.encode(_UserInfo(name, groups or None)).decode()
 
 
 def user_of(labels: Mapping[str, str], annotations: Mapping[str, str]) -> User:

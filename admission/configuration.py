@@ -1,0 +1,149 @@
+"""The review behind /validate-conf: would the scheduler and the webhook accept this change to a ConfigMap? Pure.
+
+Only a fault that the change brings is refused. One that is there already is a warning, so that two broken ConfigMaps
+can be repaired one after the other.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import NamedTuple
+
+import msgspec
+
+from admission.review import Decision, Kind, Request, decode
+from yk_shim.config.errors import ConfigError
+from yk_shim.config.queues.loader import load_queues
+from yk_shim.config.settings import DECLARATIONS, Settings, idle_entries, read_settings, value_problems
+from yk_shim.config.sources import CONFIG_MAPS, merge_entries
+from yk_shim.model.objects import ConfigMap
+from yk_shim.model.text import printable
+
+_CONFIG_MAP = Kind("", "ConfigMap")
+_MAX_MESSAGES = 20
+_decoder = msgspec.json.Decoder(ConfigMap)
+
+
+@dataclass(frozen=True, slots=True)
+class ConfigScope:
+    """All that this review knows besides its request. `in_force` is None while no good settings have been seen."""
+
+    own_namespace: str
+    config_maps: Mapping[str, ConfigMap]
+    overrides: Mapping[str, str]
+    in_force: Settings | None = None
+
+
+class _Fault(NamedTuple):
+    message: str
+    # An entry that is edited and still wrong in the same way is a new fault.
+    content: object
+
+
+@dataclass
+class _Reading:
+    """What the processes would make of a set of ConfigMaps."""
+
+    settings: Settings
+    entries: dict[str, dict[str, str]]
+    queues: str = ""
+    faults: list[_Fault] = field(default_factory=list)
+    queue_warnings: list[str] = field(default_factory=list)
+
+
+def validate_configuration(request: Request, scope: ConfigScope) -> Decision:
+    """Raises ReviewError for an object that is not a ConfigMap."""
+    if request.kind != _CONFIG_MAP or request.namespace != scope.own_namespace:
+        return Decision()
+    new = old = None
+    if request.operation in ("CREATE", "UPDATE"):
+        new = decode(_decoder, request.object, "request.object is not a ConfigMap")
+    if request.operation == "DELETE" or (request.operation == "UPDATE" and bytes(request.old_object) != b"null"):
+        old = decode(_decoder, request.old_object, "request.oldObject is not a ConfigMap")
+    subject = new or old
+    if subject is None or subject.metadata.name not in CONFIG_MAPS:
+        return Decision()
+    return _judge_change(subject.metadata.name, old, new, scope)
+
+
+def judge_config_map(
+    config_map: ConfigMap,
+    others: Mapping[str, ConfigMap] = MappingProxyType({}),
+    overrides: Mapping[str, str] = MappingProxyType({}),
+) -> Decision:
+    """The verdict on creating one of CONFIG_MAPS beside `others`, which are by name."""
+    return _judge_change(config_map.metadata.name, None, config_map, ConfigScope("", others, overrides))
+
+
+def _judge_change(name: str, old: ConfigMap | None, new: ConfigMap | None, scope: ConfigScope) -> Decision:
+    after = _read(_with(scope.config_maps, name, new), scope)
+    # Reading a large queue document takes seconds, so the old one is read only to excuse a fault.
+    before = _read(_with(scope.config_maps, name, old), scope, check_queues=bool(after.faults))
+    known = set(before.faults)
+    if brought := [fault.message for fault in after.faults if fault not in known]:
+        outcome = f"ConfigMap {name} is not valid" if new else f"without ConfigMap {name}, the rest is not valid"
+        return Decision(denial=f"{outcome}: {'. '.join(_shortened(brought))}")
+    warnings = [f"still to be corrected: {fault.message}" for fault in after.faults]
+    if before.queues.strip() and not after.queues.strip() and not after.faults:
+        key = after.settings.queues_key
+        warnings.append(f"no {key} is left, so the default queues will apply, which are open to everyone")
+    warnings += _delays(before.settings, after.settings, scope.in_force)
+    warnings += after.queue_warnings
+    warnings += idle_entries(after.entries.get(name, {}), after.settings)
+    return Decision(warnings=_shortened(warnings))
+
+
+def _with(config_maps: Mapping[str, ConfigMap], name: str, config_map: ConfigMap | None) -> dict[str, ConfigMap]:
+    others = {other: found for other, found in config_maps.items() if other != name}
+    return others if config_map is None else others | {name: config_map}
+
+
+def _read(config_maps: Mapping[str, ConfigMap], scope: ConfigScope, *, check_queues: bool = True) -> _Reading:
+    """Reads past each fault, so that none hides another."""
+    faults: list[_Fault] = []
+    entries: dict[str, dict[str, str]] = {}
+    usable: dict[str, str] = {}
+    for name in filter(config_maps.__contains__, CONFIG_MAPS):
+        config_map = config_maps[name]
+        try:
+            entries[name] = merge_entries({name: config_map}, {})
+        except ConfigError as error:
+            faults += (_Fault(problem, tuple(config_map.binary_data.items())) for problem in error.problems)
+            entries[name] = config_map.data
+        # Also a value that the other ConfigMap overrides: it comes into force when that one goes.
+        for key, text in entries[name].items():
+            if problems := value_problems(key, text):
+                faults += (_Fault(problem, (name, text)) for problem in problems)
+            else:
+                usable[key] = text
+    usable |= scope.overrides
+    settings = read_settings(usable)
+    reading = _Reading(settings, entries, usable.get(settings.queues_key, ""), faults)
+    if check_queues:
+        # A new policy group is read only after a restart; until then the scheduler follows the old one.
+        for key in sorted({settings.queues_key, (scope.in_force or settings).queues_key}):
+            _check_queues(key, usable.get(key, ""), reading)
+    return reading
+
+
+def _check_queues(key: str, text: str, reading: _Reading) -> None:
+    try:
+        reading.queue_warnings += (f"{key}: {warning}" for warning in load_queues(text).warnings)
+    except ConfigError as error:
+        reading.faults += (_Fault(f"{key}: {problem}", text) for problem in error.problems)
+
+
+def _delays(before: Settings, after: Settings, in_force: Settings | None) -> Iterator[str]:
+    if in_force is None:
+        return
+    if not in_force.hot_refresh:
+        yield "the change is ignored until a restart: service.enableConfigHotRefresh is false"
+        return
+    for name, declaration in DECLARATIONS.items():
+        if not declaration.live and getattr(after, name) not in (getattr(before, name), getattr(in_force, name)):
+            yield f"setting {declaration.key} changes only at a restart"
+
+
+def _shortened(messages: list[str]) -> tuple[str, ...]:
+    rest = len(messages) - _MAX_MESSAGES
+    return (*map(printable, messages[:_MAX_MESSAGES]), *([f"and {rest} more"] if rest > 0 else []))

@@ -1,0 +1,185 @@
+"""Whom pods run as: the rules for the `user.info` annotation, on pods and on the templates of workloads. Pure.
+
+Controllers are trusted to pass the annotation on, so a template is guarded as closely as a pod, in every namespace.
+Writing the requester's own name is always safe; any other name must come from someone who is trusted, or be the one
+that the object already had.
+"""
+
+from dataclasses import dataclass
+
+from admission.review import Kind, Request, Requester
+from admission.scope import Scope
+from admission.templates import POD, Template, read_metadata
+from yk_shim.config.settings import Settings
+from yk_shim.model import keys
+from yk_shim.model.text import printable, quoted
+from yk_shim.model.users import User, parse_user_info, user_of, write_user_info
+
+_REPLICA_SET, _JOB = Kind("apps", "ReplicaSet"), Kind("batch", "Job")
+_WITH_REVISIONS = frozenset(Kind("apps", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet"))
+# `kubectl create job --from=cronjob/...` marks its Job with this.
+_MADE_FROM_CRON_JOB = "cronjob.kubernetes.io/instantiate"
+_ACCESS_CONTROL = "admissionController.accessControl"
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    """By default the object stays as it is. `user_info` is the annotation to write."""
+
+    user_info: str | None = None
+    denial: str | None = None
+    warnings: tuple[str, ...] = ()
+
+
+_UNCHANGED = Identity()
+
+
+def identify(request: Request, scope: Scope, new: Template, old: Template | None, *, taken_over: bool) -> Identity:
+    """`old` is None on creation, and `taken_over` says whether the webhook sends such a pod to our scheduler."""
+    if request.kind == POD and old is not None:
+        return _pod_update(request, scope, new, old)
+    settings, requester = scope.settings, request.user_info
+    if settings.bypass_auth:
+        return _UNCHANGED
+    stated = new.annotations.get(keys.USER_INFO)
+    if requester is None:
+        return _UNCHANGED if stated is None else _check_form(stated)
+    if request.kind == _REPLICA_SET and settings.system_users.match(requester.username):
+        return _UNCHANGED  # It is the copy of a Deployment's template, which has been checked.
+
+    replaced = False
+    if stated is not None and (old is None or stated != old.annotations.get(keys.USER_INFO)):
+        if _is_trusted(requester, settings) or _read(stated) == _user(requester):
+            return _check_form(stated)
+        if not _may_be_a_copy(request):
+            return Identity(denial=_not_allowed(requester))
+        replaced = True
+
+    wanted = _kept_user_info(requester, scope, new, old, taken_over) if old is not None else None
+    if wanted is None and (replaced or _needs_requester(request, requester, scope, new, old, taken_over)):
+        wanted = write_user_info(requester.username, requester.groups or ()) if requester.username else None
+    if wanted is None or wanted == stated:
+        return Identity(denial=_not_allowed(requester)) if replaced else _UNCHANGED
+    if request.kind == _REPLICA_SET and _belongs_to_a_deployment(request):
+        # If its template differed from the Deployment's, the controller would make new ReplicaSets without end.
+        return _UNCHANGED if _is_trusted(requester, settings) else Identity(denial=_not_a_controller(requester))
+    return Identity(wanted, warnings=_surprises(wanted, new, old))
+
+
+def _pod_update(request: Request, scope: Scope, new: Template, old: Template) -> Identity:
+    """Binds every requester. The stored pod decides whether it applies, so no label in the update can lift it."""
+    if old.spec.scheduler_name != keys.SCHEDULER_NAME and not scope.takes_over(request.namespace, old):
+        return _UNCHANGED
+    if new.annotations.get(keys.USER_INFO, "") != old.annotations.get(keys.USER_INFO, ""):
+        return Identity(denial=f"user info annotation change is not allowed; leave {keys.USER_INFO} as it is")
+    if user_of(new.labels, new.annotations) != user_of(old.labels, old.annotations):
+        return Identity(denial=f"label {keys.LEGACY_USER} names this pod's user and cannot change; leave it as it is")
+    return _UNCHANGED
+
+
+def _kept_user_info(requester: Requester, scope: Scope, new: Template, old: Template, taken_over: bool) -> str | None:
+    """A workload keeps its user through edits by others, and through a replacement that leaves the annotation out.
+
+    The exception is a move to another queue, which would borrow that user's access.
+    """
+    kept = old.annotations.get(keys.USER_INFO)
+    if kept is None or (scope.queue_differs(old, new) and not _is_trusted(requester, scope.settings)):
+        return None
+    stated = new.annotations.get(keys.USER_INFO)
+    if stated == kept:
+        return kept
+    matters = stated is not None or taken_over or new.spec.scheduler_name == keys.SCHEDULER_NAME
+    return kept if matters and _read(kept) else None
+
+
+def _needs_requester(
+    request: Request, requester: Requester, scope: Scope, new: Template, old: Template | None, taken_over: bool
+) -> bool:
+    """Whether the pods would otherwise run as someone whom the requester may not name."""
+    if keys.USER_INFO in new.annotations:
+        return True
+    # Where we add nothing, a pod can still name our scheduler itself, which then believes its label.
+    if not taken_over and not (_relies_on_label(new) and not _is_trusted(requester, scope.settings)):
+        return False
+    if old is None or keys.USER_INFO in old.annotations or scope.queue_differs(old, new):
+        return True
+    # A workload from before the webhook is left alone otherwise: a new annotation would restart its pods.
+    if taken_over:
+        return not scope.takes_over(request.namespace, old)
+    return not _relies_on_label(old) or old.labels[keys.LEGACY_USER] != new.labels[keys.LEGACY_USER]
+
+
+def _relies_on_label(pod: Template) -> bool:
+    return pod.spec.scheduler_name == keys.SCHEDULER_NAME and bool(pod.labels.get(keys.LEGACY_USER))
+
+
+def _may_be_a_copy(request: Request) -> bool:
+    """Whether kubectl may have copied the annotation, from an earlier revision or from a CronJob.
+
+    Nothing proves that it did, so this only chooses between replacing the annotation and denying the request.
+    """
+    if request.operation == "UPDATE":
+        return request.kind in _WITH_REVISIONS and read_metadata(request.old_object, "oldObject").generation > 1
+    return request.kind == _JOB and _MADE_FROM_CRON_JOB in (read_metadata(request.object).annotations or {})
+
+
+def _belongs_to_a_deployment(request: Request) -> bool:
+    owners = read_metadata(request.object).owner_references or ()
+    return any(owner.controller and owner.kind == "Deployment" for owner in owners)
+
+
+def _is_trusted(requester: Requester, settings: Settings) -> bool:
+    return (
+        (settings.trust_controllers and settings.system_users.match(requester.username))
+        or settings.external_users.match(requester.username)
+        or any(map(settings.external_groups.match, requester.groups or ()))
+    )
+
+
+def _user(requester: Requester) -> User:
+    return User(requester.username, requester.groups or (requester.username,))
+
+
+def _read(user_info: str) -> User | None:
+    try:
+        return parse_user_info(user_info)
+    except ValueError:
+        return None
+
+
+def _check_form(user_info: str) -> Identity:
+    try:
+        parse_user_info(user_info)
+    except ValueError as error:
+        return Identity(
+            denial=f"annotation {keys.USER_INFO}={quoted(user_info)} cannot be read: {printable(str(error)[:200])}; "
+            'write {"user":"name","groups":["group"]}'
+        )
+    return _UNCHANGED
+
+
+def _surprises(user_info: str, new: Template, old: Template | None) -> tuple[str, ...]:
+    """A warning if the pods will run as another user than the manifest or the stored object names."""
+    earlier = new.annotations.get(keys.USER_INFO) or (old.annotations.get(keys.USER_INFO) if old else None)
+    named = user.name if earlier and (user := _read(earlier)) else new.labels.get(keys.LEGACY_USER)
+    if not named or named == (actual := parse_user_info(user_info).name):
+        return ()
+    return (
+        f"pods will run as user {quoted(actual)}, not {quoted(named)}; "
+        f"to choose the user, someone in {_ACCESS_CONTROL}.externalUsers must set {keys.USER_INFO}",
+    )
+
+
+def _not_allowed(requester: Requester) -> str:
+    groups = ",".join(requester.groups or ())
+    return printable(
+        f"user {requester.username[:300]} with groups [{groups[:1000]}] is not allowed to set user annotation; "
+        f"remove {keys.USER_INFO}, or have the user added to {_ACCESS_CONTROL}.externalUsers"
+    )
+
+
+def _not_a_controller(requester: Requester) -> str:
+    return (
+        f"user {quoted(requester.username)} may not choose the pods of a Deployment's ReplicaSet; edit the Deployment, "
+        f"or, if this is the Deployment controller's account, add it to {_ACCESS_CONTROL}.systemUsers"
+    )

@@ -1,0 +1,7 @@
+from pathlib import Path
+
+from yk_shim.config.reference import settings_reference
+
+
+def test_the_settings_page_is_current():
+    assert (Path(__file__).parents[2] / "docs" / "settings.md").read_text() == settings_reference(), "run: make docs"
