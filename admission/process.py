@@ -2,48 +2,38 @@
 
 import asyncio
 import logging
-import signal
 import socket
 from collections.abc import Mapping
 
 from admission.app import create_app
-from admission.errors import StartError
+from admission.repair import ConfigurationRepairer
 from admission.server import Server
 from admission.state import State
+from admission.tls.files import KeyPairFiles
 from admission.tls.keeper import CertificateKeeper
 from admission.tls.key_pair import KeyPair
 from yk_shim.kube.client import ApiClient
 from yk_shim.kube.config_maps import ConfigMapWatch
 from yk_shim.kube.credentials import Credentials
-from yk_shim.kube.errors import ClusterError
 from yk_shim.kube.watch import Watch
 from yk_shim.model.objects import ConfigMap, KubeObject, Namespace
+from yk_shim.runtime.process import until_signal
 
 log = logging.getLogger(__name__)
 
 
-async def run_webhook(credentials: Credentials, listener: socket.socket, state: State, given: KeyPair | None) -> None:
-    """Until SIGTERM or SIGINT. With no `given` key pair it keeps its own. Raises ClusterError or StartError."""
+async def run_webhook(
+    credentials: Credentials, listener: socket.socket, state: State, files: KeyPairFiles | None
+) -> None:
+    """Until SIGTERM or SIGINT. With no `files` it makes its own certificates. Raises ClusterError or StartError."""
     server = Server(create_app(state), listener)
-    work = asyncio.create_task(_work(credentials, server, state, given))
-    for stop_signal in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(stop_signal, work.cancel)
     try:
-        await work
-    except asyncio.CancelledError:
-        log.info("stopping")
-    except ExceptionGroup as group:
-        first: Exception = group
-        while isinstance(first, ExceptionGroup):
-            first = first.exceptions[0]
-        if isinstance(first, ClusterError | StartError):
-            raise first from None
-        raise
+        await until_signal(_work(credentials, server, state, files))
     finally:
         await server.stop()
 
 
-async def _work(credentials: Credentials, server: Server, state: State, given: KeyPair | None) -> None:
+async def _work(credentials: Credentials, server: Server, state: State, files: KeyPairFiles | None) -> None:
     configured = asyncio.Event()
 
     def configure(config_maps: Mapping[str, ConfigMap]) -> None:
@@ -82,7 +72,8 @@ async def _work(credentials: Credentials, server: Server, state: State, given: K
         await configured.wait()
         await namespaces.listed.wait()
         await priority_classes.listed.wait()
-        if given is None:
-            await CertificateKeeper(client, state.own_namespace, serve_with, timeout).run()
+        if files is None:
+            tasks.create_task(CertificateKeeper(client, state.own_namespace, serve_with, timeout).run())
+            tasks.create_task(ConfigurationRepairer(client, timeout).run())
         else:
-            serve_with(given)
+            tasks.create_task(files.follow(serve_with))

@@ -2,7 +2,7 @@
 
 Granian's own launcher forks, which would part the app from the watches and reset the metrics at each reload. It also
 binds with SO_REUSEPORT, which lets a second webhook share the port and drops queued connections when a worker stops.
-So this module owns the listening socket and drives granian's worker class itself. That class is not public: check
+So this module is given the listening socket and drives granian's worker class itself. That class is not public: check
 this file when granian's version changes.
 
 A worker keeps one certificate for life. To change it, a new worker starts on the same socket and the old one retires:
@@ -20,24 +20,14 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 from granian import _futures, _granian, wsgi
 from granian.http import HTTP1Settings
 
-from admission.errors import StartError
 from admission.tls.key_pair import KeyPair
+from yk_shim.runtime.process import BACKLOG, StartError
 
-_BACKLOG = 1024
 # Reviews hold the GIL, so more threads only help while a body is still arriving.
 _THREADS = 4
 # The API server drops an idle connection after 90 s. If we closed it first, a review could be on its way.
 _IDLE_SECONDS = 120
 _STOP_SECONDS = 10
-
-
-def listen(host: str, port: int) -> socket.socket:
-    try:
-        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        return socket.create_server(address, family=family, backlog=_BACKLOG)
-    except (OSError, UnicodeError) as error:
-        reason = str(getattr(error, "strerror", error)).partition(" (while")[0]
-        raise StartError(f"cannot listen on {host}:{port}: {reason}; choose another address with --listen") from error
 
 
 class Server:
@@ -67,11 +57,11 @@ class _Worker:
         self._loop = asyncio.get_running_loop()
         self._signal = _granian.WorkerSignal()
         self._signal.add_cb(lambda: self._loop.call_soon_threadsafe(self.stopped.set))
-        self._descriptor = os.dup(listener.fileno())  # Granian closes it.
         try:
             with tempfile.NamedTemporaryFile(prefix="yk-shim-", suffix=".pem") as file:
                 file.write(key_pair.key + b"\n" + key_pair.certificate)
                 file.flush()
+                self._descriptor = os.dup(listener.fileno())  # Granian closes it.
                 self._start(file.name)
         except OSError as error:
             raise StartError(f"cannot write the serving key: {error}; set TMPDIR to a writable folder") from error
@@ -80,13 +70,13 @@ class _Worker:
         native: Any = _granian  # Its type stubs are behind the code.
         self._native = native.WSGIWorker(
             worker_id=1,
-            sock=(None, native.SocketHolder(self._descriptor, False, _BACKLOG)),
+            sock=(None, native.SocketHolder(self._descriptor, False, BACKLOG)),
             ipc=None,
             threads=1,
             blocking_threads=_THREADS,
             py_threads=_THREADS,
             py_threads_idle_timeout=30,
-            backpressure=4 * _BACKLOG,  # Counts connections, idle ones too.
+            backpressure=4 * BACKLOG,  # Counts connections, idle ones too.
             http_mode="1",
             http1_opts=HTTP1Settings(header_read_timeout=_IDLE_SECONDS * 1000),
             ssl_enabled=True,

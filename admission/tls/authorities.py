@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import lru_cache
+from itertools import accumulate
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -52,11 +53,13 @@ class Authority:
     def issue(self, host: str, now: datetime) -> KeyPair:
         """It lasts as long as this CA, so replacing CAs in time is all the renewal there is."""
         key = ec.generate_private_key(ec.SECP256R1())
-        # Not the host, which can pass a common name's 64 characters. Clients read only the alternative name.
+        # Not the host, which can pass a common name's 64 characters. Clients read only the alternative names.
         subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "yk-shim webhook")])
+        # The API server asks for service.namespace.svc; a pod may leave the last parts to its search path.
+        names = [x509.DNSName(name) for name in accumulate(host.split("."), "{}.{}".format)]
         certificate = (
             _builder(subject, self.certificate.subject, key.public_key(), now, self.expires)
-            .add_extension(x509.SubjectAlternativeName([x509.DNSName(host)]), critical=False)
+            .add_extension(x509.SubjectAlternativeName(names), critical=False)
             .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
             .add_extension(self._identifier(), critical=False)
             .sign(self.key, hashes.SHA256())

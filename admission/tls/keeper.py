@@ -1,41 +1,25 @@
-"""Keeping the Secret, the published CA bundles and this replica's certificate in step.
-
-Every replica does the same, with no leader: each write names the version that it read, and the loser reads again.
-Watches only say when to look, so a stale one can never undo another replica's work.
-"""
+"""Keeping the Secret, the published CA bundles and this replica's certificate in step."""
 
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime
-from typing import TypeVar
 
 import msgspec
 
-from admission.errors import StartError
+from admission.reconcile import CONFIGURATIONS, IDLE_SECONDS, Reconciler
 from admission.tls.authorities import SETTLING, Authority, choose_signer, in_overlap, renew, wanted_bundle
 from admission.tls.key_pair import KeyPair
-from yk_shim.kube.backoff import retry_delay
 from yk_shim.kube.client import STRATEGIC_MERGE, ApiClient
-from yk_shim.kube.errors import ApiError, ClusterError, is_transient
-from yk_shim.kube.watch import Watch
+from yk_shim.kube.errors import ClusterError, is_transient
 from yk_shim.model.objects import KubeObject, Trimmed
+from yk_shim.runtime.process import StartError
 
 log = logging.getLogger(__name__)
-T = TypeVar("T", bound=KubeObject)
 
 SECRET = "admission-controller-secrets"
 SERVICE = "yunikorn-admission-controller-service"
-_REGISTRATION = "/apis/admissionregistration.k8s.io/v1"
-CONFIGURATIONS = (
-    f"{_REGISTRATION}/mutatingwebhookconfigurations/yunikorn-admission-controller-mutations",
-    f"{_REGISTRATION}/validatingwebhookconfigurations/yunikorn-admission-controller-validations",
-)
-_LOOK_SECONDS = 3600.0
 _LOOK_SECONDS_IN_OVERLAP = 5.0
-# Keeps the load low if something else insists on another bundle.
-_PAUSE_SECONDS = 0.2
 
 
 class _Secret(KubeObject, frozen=True):
@@ -61,8 +45,11 @@ class _Configuration(KubeObject, frozen=True):
     webhooks: tuple[_Webhook, ...] = ()
 
 
-class CertificateKeeper:
-    """Calls `serve_with` with the first certificate, and with each later one once the API server trusts it."""
+class CertificateKeeper(Reconciler):
+    """Calls `serve_with` with the first certificate, and with each later one once the API server trusts it.
+
+    `run` raises only before the first certificate: afterwards the one in use keeps working.
+    """
 
     def __init__(
         self,
@@ -71,71 +58,25 @@ class CertificateKeeper:
         serve_with: Callable[[KeyPair], None],
         timeout_seconds: Callable[[], int],
     ) -> None:
-        self._client = client
-        self._service = _Service(SERVICE, namespace)
         self._secret_path = f"/api/v1/namespaces/{namespace}/secrets/{SECRET}"
+        super().__init__(client, (self._secret_path, *CONFIGURATIONS), timeout_seconds)
+        self._service = _Service(SERVICE, namespace)
         self._serve_with = serve_with
-        self._timeout_seconds = timeout_seconds
-        self._changed = asyncio.Event()
+        self._authorities: list[Authority] = []
         self._signer: Authority | None = None
         self._published_at = datetime.min.replace(tzinfo=UTC)
-        self._missing: set[str] = set()
 
-    async def run(self) -> None:
-        """Until cancelled. Raises only before the first certificate: afterwards the one in use keeps working."""
-        async with asyncio.TaskGroup() as tasks:
-            for path in (self._secret_path, *CONFIGURATIONS):
-                tasks.create_task(self._watch(path).run())
-            while True:
-                self._changed.clear()
-                seconds = await self._reconcile_until_done()
-                await asyncio.sleep(_PAUSE_SECONDS)
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._changed.wait(), seconds)
-
-    def _watch(self, path: str) -> Watch[KubeObject]:
-        collection, _, name = path.rpartition("/")
-        return Watch(
-            self._client,
-            collection,
-            KubeObject,
-            on_seen=lambda _: self._changed.set(),
-            on_gone=lambda _: self._changed.set(),
-            timeout_seconds=self._timeout_seconds,
-            field_selector=f"metadata.name={name}",
-        )
-
-    async def _reconcile_until_done(self) -> float:
-        failures = 0
-        while True:
-            try:
-                return await self._reconcile()
-            except ClusterError as error:
-                failures += 1
-                lost_race = isinstance(error, ApiError) and error.status == 409
-                if self._signer is None and not lost_race and not is_transient(error):
-                    raise StartError(f"cannot set up the certificates: {error}") from error
-                if not lost_race:
-                    log.warning("cannot update the certificates: %s; trying again", error)
-                await asyncio.sleep(retry_delay(failures, error, first=0.1, longest=30.0))
+    def _failed(self, error: ClusterError) -> None:
+        if self._signer is None and not is_transient(error):
+            raise StartError(f"cannot set up the certificates: {error}") from error
+        log.warning("cannot update the certificates: %s; trying again", error)
 
     async def _reconcile(self) -> float:
-        """Returns the seconds until the next look, should nothing change."""
         # The Secret is read last, so it is never older than a bundle that another replica made from it.
         configurations = {path: await self._get(path, _Configuration) for path in CONFIGURATIONS}
         secret = await self._get(self._secret_path, _Secret)
-        if secret is None:
-            if self._signer is None:
-                raise StartError(
-                    f"there is no Secret {SECRET} in namespace {self._service.namespace}; "
-                    "install the Helm chart there, or give --tls-cert and --tls-key"
-                )
-            return _LOOK_SECONDS
         now = datetime.now(UTC)
-        authorities, entries = await asyncio.to_thread(renew, secret.data, now)
-        if entries:
-            await self._patch(self._secret_path, secret, data=entries)
-            log.info("wrote %s to Secret %s", ", ".join(entries), SECRET)
+        authorities = self._authorities = await self._renew(secret, now)
         bundles = []
         for path, configuration in configurations.items():
             if configuration is not None:
@@ -145,7 +86,20 @@ class CertificateKeeper:
             self._serve_with(signer.issue(f"{SERVICE}.{self._service.namespace}.svc", now))
             self._signer = signer
         settled = self._signer is not None and self._signer.pem == signer.pem and not in_overlap(authorities, now)
-        return _LOOK_SECONDS if settled else _LOOK_SECONDS_IN_OVERLAP
+        return IDLE_SECONDS if settled else _LOOK_SECONDS_IN_OVERLAP
+
+    async def _renew(self, secret: _Secret | None, now: datetime) -> list[Authority]:
+        if secret is None:
+            absent = f"there is no Secret {SECRET} in namespace {self._service.namespace}"
+            if self._signer is None:
+                raise StartError(f"{absent}; install the Helm chart there, or give --tls-cert and --tls-key")
+            log.warning("%s, so no CA is renewed and no replica can start; `helm upgrade` creates it", absent)
+            return self._authorities
+        authorities, entries = await asyncio.to_thread(renew, secret.data, now)
+        if entries:
+            await self._patch(self._secret_path, secret, data=entries)
+            log.info("wrote %s to Secret %s", ", ".join(entries), SECRET)
+        return authorities
 
     def _is_time_for(self, signer: Authority, bundles: Sequence[bytes], now: datetime) -> bool:
         if self._signer is None or any(self._signer.pem not in bundle for bundle in bundles):
@@ -168,21 +122,6 @@ class CertificateKeeper:
             self._published_at = now
             log.info("wrote the CA bundle to %s", configuration.metadata.name)
         return bundles
-
-    async def _get(self, path: str, kind: type[T]) -> T | None:
-        try:
-            found = msgspec.json.decode(await self._client.request("GET", path), type=kind)
-        except msgspec.DecodeError as error:
-            raise ClusterError(f"the reply for {path} cannot be read: {error}") from error
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            if path not in self._missing:
-                log.warning("%s; `helm upgrade` creates it", error.message)
-            self._missing.add(path)
-            return None
-        self._missing.discard(path)
-        return found
 
     async def _patch(self, path: str, read: KubeObject, **fields: object) -> None:
         body = {"metadata": {"resourceVersion": read.metadata.resource_version}, **fields}

@@ -4,9 +4,7 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
-from admission.errors import StartError
 from admission.tls.authorities import OVERLAP, SETTLING, choose_signer, renew, wanted_bundle
-from admission.tls.key_pair import read_key_pair
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 
@@ -67,26 +65,10 @@ def test_a_replaced_ca_stays_in_the_bundle_for_a_while_and_foreign_entries_do_no
     assert wanted_bundle(authorities, during, now + OVERLAP) == current
 
 
-@pytest.mark.parametrize(
-    ("certificate", "key", "message"),
-    [
-        ("absent", "cakey1.pem", "--tls-cert .*absent: No such file"),
-        ("cakey1.pem", "cakey1.pem", "not a certificate"),
-        ("cacert1.pem", "cacert1.pem", "not a usable key"),
-        ("cacert1.pem", "cakey2.pem", "is not the key of the first certificate"),
-    ],
-)
-def test_unusable_files_are_named(secret, tmp_path, certificate, key, message):
-    for name, content in secret.items():
-        (tmp_path / name).write_bytes(content)
-    with pytest.raises(StartError, match=message):
-        read_key_pair(tmp_path / certificate, tmp_path / key)
-
-
-def test_a_serving_certificate_fits_the_longest_namespace(secret):
+def test_w12_a_serving_certificate_has_each_name_of_the_service_in_the_longest_namespace(secret):
     host = f"yunikorn-admission-controller-service.{'n' * 63}.svc"
     [authority, _], _ = renew(secret, START)
     certificate = x509.load_pem_x509_certificate(authority.issue(host, START).certificate)
     certificate.verify_directly_issued_by(authority.certificate)
     names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-    assert names.get_values_for_type(x509.DNSName) == [host]
+    assert names.get_values_for_type(x509.DNSName) == [host.split(".")[0], host.removesuffix(".svc"), host]

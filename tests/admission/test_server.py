@@ -11,10 +11,10 @@ from datetime import UTC, datetime
 import pytest
 
 from admission.app import create_app
-from admission.errors import StartError
-from admission.server import Server, listen
+from admission.server import Server
 from admission.tls.authorities import renew
 from tests.admission.builders import Webhook, pod, review
+from yk_shim.runtime.process import StartError, listen
 
 REVIEW = json.dumps(review(pod()))
 

@@ -11,7 +11,8 @@ TlsCert = Annotated[
     Path | None,
     typer.Option(
         metavar="FILE",
-        help="Serve this certificate, and touch no Secret or webhook configuration. Default: make and publish one.",
+        help="Serve this certificate, reload it when it changes, and touch no Secret or webhook configuration. "
+        "Default: make and publish one.",
         show_default=False,
     ),
 ]
@@ -35,18 +36,17 @@ def webhook(
 
     import asyncio
 
-    from admission import server
-    from admission.errors import StartError
     from admission.process import run_webhook
     from admission.state import State
-    from admission.tls.key_pair import read_key_pair
+    from admission.tls.files import KeyPairFiles
     from yk_shim.kube.credentials import Credentials
     from yk_shim.kube.errors import ClusterError
+    from yk_shim.runtime import process
 
     options.start_logging()
     try:
-        key_pair = read_key_pair(tls_cert, tls_key) if tls_cert and tls_key else None
-        with server.listen(*address) as listener:
-            asyncio.run(run_webhook(Credentials(kubeconfig), listener, State(namespace, overrides), key_pair))
-    except (ClusterError, StartError) as error:
+        files = KeyPairFiles(tls_cert, tls_key) if tls_cert and tls_key else None
+        with process.listen(*address) as listener:
+            asyncio.run(run_webhook(Credentials(kubeconfig), listener, State(namespace, overrides), files))
+    except (ClusterError, process.StartError) as error:
         options.fail(str(error))
