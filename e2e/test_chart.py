@@ -1,18 +1,59 @@
 """The chart as real Helm renders it, and its rights as the real API server reads them."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
 
+from e2e.webhooks import installed, is_published, stored_cas
 from yk_shim import __version__
 from yk_shim.config.settings import Settings, idle_entries, read_settings
+from yk_shim.kube.errors import ApiError
 from yk_shim.sandbox.binaries import find_program
 from yk_shim.sandbox.helm import CHART
 from yk_shim.sandbox.process import isolated_environment
 from yk_shim.sandbox.release import NAMESPACE
+from yk_shim.sandbox.waiting import wait_until
 
 WEBHOOK = "yunikorn-admission-controller"
+REAL_VALUES = Path(__file__).parents[2] / "shared/cases/real-manifests/data-on-eks/helm-values-yunikorn.yaml"
+CERT_MANAGER = "--set=admissionController.certManager.enabled=true"
+# A value of each sort that YuniKorn's chart has and ours reads differently, with its nulls and empty maps.
+YUNIKORN_VALUES = """
+image: {repository: apache/yunikorn, tag: scheduler-1.9.0, pullPolicy: Always}
+pluginImage: {repository: apache/yunikorn, tag: scheduler-plugin-1.8.0}
+enableSchedulerPlugin: false
+imagePullSecrets:
+podSecurityContext: {}
+webSecurityContext: {}
+goGC: 100
+goMemoryLimitPercentage: 80
+resources: {limits: {cpu: 4, memory: 2Gi}}
+web: {image: {repository: apache/yunikorn, tag: web-1.9.0}, goGC: 100}
+service: {type: ClusterIP, port: 9080, portWeb: 9889}
+ingress:
+  enabled: true
+  ingressClassName: nginx
+  hosts: [{host: a.example.com, paths: [/ws]}, {host: b.example.com, paths: []}]
+  tls: [{secretName: tls, hosts: [a.example.com]}]
+admissionController:
+  image: {repository: apache/yunikorn, tag: admission-1.9.0}
+  hostNetwork: true
+  goMemoryLimit: 200MiB
+  processNamespaces: ^old$
+  bypassNamespaces: ""
+  labelNamespaces: null
+configuration: "partitions: []"
+placeHolderImage: null
+operatorPlugins: null
+yunikornDefaults: {admissionController.filtering.processNamespaces: ^new$}
+"""
+
+
+def container_of(objects, name):
+    [container] = objects["Deployment", name]["spec"]["template"]["spec"]["containers"]
+    return container
 
 
 @pytest.fixture
@@ -41,8 +82,13 @@ def test_it_lints_renders_the_same_each_time_and_has_the_programs_defaults(helm,
     assert objects == render()
     entries = objects["ConfigMap", "yunikorn-defaults"]["data"]
     assert (read_settings(entries), idle_entries(entries, Settings())) == (Settings(), [])
-    [container] = objects["Deployment", WEBHOOK]["spec"]["template"]["spec"]["containers"]
-    assert container["image"] == f"yk-shim:{__version__}"
+    assert container_of(objects, WEBHOOK)["image"] == f"yk-shim:{__version__}"
+
+
+def test_w11_two_replicas_are_not_evicted_together(render):
+    objects = render()
+    webhook, budget = (objects[kind, WEBHOOK]["spec"] for kind in ("Deployment", "PodDisruptionBudget"))
+    assert (webhook["replicas"], budget["maxUnavailable"], budget["selector"]) == (2, 1, webhook["selector"])
 
 
 @pytest.mark.parametrize(
@@ -70,6 +116,10 @@ def test_the_policy_changes_only_the_config_map(render, flags, values, mode):
         ("metadataPolicy: {verison: 1.6}", "verison"),
         ("yunikornDefaults: {metadataPolicy.mode: warn}", "set the value metadataPolicy.mode instead"),
         ("yunikornDefaults: {log: {level: DEBUG}}", "escape the dots"),
+        ("admissionController: {failurePolicy: fail}", "'Ignore', 'Fail'"),
+        ("admissionController: {certManager: {issuerRef: {kind: Issuer}}}", "name"),
+        ("ingress: {enabled: true}", "needs ingress.hosts"),
+        ("service: {port: 9889}", "are equal"),
     ],
 )
 def test_a_bad_value_is_refused(helm, values, message):
@@ -88,11 +138,115 @@ def test_the_webhook_can_be_left_out(render):
     assert set(render("--set=embedAdmissionController=false")) == {key for key in render() if "admission" not in key[1]}
 
 
+def test_yunikorns_values_work_and_the_idle_ones_are_named(helm, render, api):
+    objects = render(values=YUNIKORN_VALUES)
+    assert {container_of(objects, name)["image"] for name in ("yunikorn-scheduler", WEBHOOK)} == {
+        f"yk-shim:{__version__}"
+    }
+    entries = objects["ConfigMap", "yunikorn-defaults"]["data"]
+    assert {key: value for key, value in entries.items() if not key.startswith("metadataPolicy.")} == {
+        "queues.yaml": "partitions: []",
+        "admissionController.filtering.processNamespaces": "^new$",
+        "admissionController.filtering.bypassNamespaces": "",
+    }
+    ports = objects["Service", "yunikorn-service"]["spec"]["ports"]
+    assert [tuple(port.values()) for port in ports] == [
+        ("yunikorn-core", 9080, "http1"),
+        ("yunikorn-service", 9889, "http1"),
+    ]
+    path, params = (
+        "/apis/networking.k8s.io/v1/namespaces/default/ingresses",
+        {"dryRun": "All", "fieldValidation": "Strict"},
+    )
+    rules = api.send("POST", path, objects["Ingress", "yunikorn-ingress"], params=params).json()["spec"]["rules"]
+    assert [(rule["host"], rule["http"]["paths"][0]["path"]) for rule in rules] == [
+        ("a.example.com", "/ws"),
+        ("b.example.com", "/"),
+    ]
+
+    notes = helm("install", "x", "--dry-run=client", values=YUNIKORN_VALUES).stdout.partition("no effect:")[2]
+    assert {line.split(":")[0].strip() for line in notes.strip().splitlines()} == {
+        *("goGC", "goMemoryLimitPercentage", "pluginImage", "web", "image.repository", "image.tag"),
+        *("admissionController.image", "admissionController.goMemoryLimit"),
+    }
+    assert "no effect:" not in helm("install", "x", "--dry-run=client").stdout
+
+
+@pytest.mark.parametrize(
+    ("image", "wanted"),
+    [
+        ("{repository: mirror.invalid/apache/yunikorn, tag: latest}", f"yk-shim:{__version__}"),
+        ("{repository: own.invalid/yk-shim, tag: scheduler-1.9.0}", f"own.invalid/yk-shim:{__version__}"),
+        ("{repository: own.invalid/yunikorn, tag: 20260101}", "own.invalid/yunikorn:20260101"),
+    ],
+)
+def test_yunikorns_image_is_never_run(render, image, wanted):
+    assert container_of(render(values=f"image: {image}"), WEBHOOK)["image"] == wanted
+
+
+@pytest.mark.skipif(not REAL_VALUES.exists(), reason="other projects' files are not here")
+def test_a_real_values_file_reaches_the_config_map_unchanged(render):
+    given = YAML(typ="safe").load(REAL_VALUES)["yunikornDefaults"]
+    entries = render(values=REAL_VALUES.read_text())["ConfigMap", "yunikorn-defaults"]["data"]
+    assert given.items() <= entries.items()
+    assert not read_settings(entries).bypass_namespaces.match("default")
+
+
+def test_cert_manager_supplies_the_files_and_the_bundles(render):
+    objects = render(CERT_MANAGER)
+    certificate = objects["Certificate", WEBHOOK]["spec"]
+    assert certificate["dnsNames"] == [f"{WEBHOOK}-service.default.svc"]
+    issuer = objects["Issuer", certificate["issuerRef"]["name"]]["spec"]
+    authority = objects["Certificate", f"{WEBHOOK}-ca"]["spec"]
+    assert issuer["ca"]["secretName"] == authority["secretName"]
+    assert "selfSigned" in objects["Issuer", authority["issuerRef"]["name"]]["spec"]
+
+    volume = objects["Deployment", WEBHOOK]["spec"]["template"]["spec"]["volumes"][-1]
+    container = container_of(objects, WEBHOOK)
+    [folder] = (mount["mountPath"] for mount in container["volumeMounts"] if mount["name"] == volume["name"])
+    assert volume["secret"]["secretName"] == certificate["secretName"]
+    assert container["args"][-2:] == [f"--tls-cert={folder}/tls.crt", f"--tls-key={folder}/tls.key"]
+    annotations = [found["metadata"]["annotations"] for key, found in objects.items() if "Webhook" in key[0]]
+    assert [entries["cert-manager.io/inject-ca-from"] for entries in annotations] == [f"default/{WEBHOOK}"] * 2
+    rules = [rule for found in objects.values() for rule in found.get("rules", ())]
+    assert not any("secrets" in rule["resources"] or "admission" in rule["apiGroups"][0] for rule in rules)
+
+    objects = render(CERT_MANAGER, values="admissionController: {certManager: {issuerRef: {name: own}}}")
+    assert [key for key in objects if key[0] in ("Issuer", "Certificate", "Secret")] == [("Certificate", WEBHOOK)]
+    assert objects["Certificate", WEBHOOK]["spec"]["issuerRef"] == {"name": "own"}
+
+
+def test_the_service_monitor_finds_a_port_of_each_service(render):
+    objects = render(values="serviceMonitor: {enabled: true, labels: {release: prometheus}}")
+    monitor = objects["ServiceMonitor", "yunikorn"]
+    assert monitor["metadata"]["labels"]["release"] == "prometheus"
+    scraped = {endpoint["port"] for endpoint in monitor["spec"]["endpoints"]}
+    for service in (objects["Service", "yunikorn-service"], objects["Service", f"{WEBHOOK}-service"]):
+        assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+        assert len(scraped & {port["name"] for port in service["spec"]["ports"]}) == 1
+
+
+def test_a_second_sync_shows_no_difference_and_keeps_the_certificates(helm, sandbox, api, tmp_path):
+    installed(sandbox).webhook.start()
+    wait_until(lambda: is_published(api), "the bundles")
+    cas = stored_cas(api)
+    port = api.get(f"/api/v1/namespaces/{NAMESPACE}/services/{WEBHOOK}-service")["spec"]["ports"][0]["port"]
+    flags = f"--namespace={NAMESPACE}", f"--set=admissionController.service.port={port}"
+    rendered = helm("template", "yk-shim", *flags).stdout
+    kubectl = [find_program("kubectl"), f"--kubeconfig={sandbox.control_plane.kubeconfig}", f"--cache-dir={tmp_path}"]
+    for mode in ("--server-side=true", "--server-side=false"):
+        command = [*kubectl, "diff", mode, "--filename=-"]
+        result = subprocess.run(command, input=rendered, capture_output=True, text=True, env=isolated_environment())
+        assert (result.returncode, result.stdout) == (0, ""), result.stderr
+    sandbox.release.apply()
+    assert stored_cas(api) == cas
+
+
 def test_pods_take_their_values_and_meet_the_restricted_level(render, api, namespace):
     labels = {"pod-security.kubernetes.io/enforce": "restricted"}
     api.patch(f"/api/v1/namespaces/{namespace.name}", {"metadata": {"labels": labels}})
     values = "{nodeSelector: {pool: a}, tolerations: [{operator: Exists}], podLabels: {app: other, team: b}}"
-    objects = render("--set=imagePullSecrets={pull}", values=f"admissionController: {values}")
+    objects = render("--set=imagePullSecrets={pull}", CERT_MANAGER, values=f"admissionController: {values}")
     for name in ("yunikorn-scheduler", WEBHOOK):
         template = objects["Deployment", name]["spec"]["template"]
         template["metadata"]["name"] = name
@@ -101,6 +255,10 @@ def test_pods_take_their_values_and_meet_the_restricted_level(render, api, names
         assert stored["spec"]["imagePullSecrets"] == [{"name": "pull"}]
     assert stored["spec"]["nodeSelector"] == {"pool": "a"}
     assert {"app": "yunikorn", "team": "b"}.items() <= stored["metadata"]["labels"].items()
+    # The level is really enforced here.
+    del template["spec"]["securityContext"]
+    with pytest.raises(ApiError, match="violates PodSecurity"):
+        api.send("POST", namespace.pods_path, template, params=params)
 
 
 def test_the_accounts_have_no_rights_beyond_their_work(sandbox, api):
@@ -109,9 +267,7 @@ def test_the_accounts_have_no_rights_beyond_their_work(sandbox, api):
         spec = {"user": f"system:serviceaccount:{NAMESPACE}:{account}", "resourceAttributes": attributes}
         return api.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", {"spec": spec})["status"]["allowed"]
 
-    if sandbox.release.applied != ((), {}):
-        sandbox.release.kill()
-        sandbox.release.apply()
+    installed(sandbox)
     for account in ("yunikorn-admin", WEBHOOK):
         assert may(account, "list", "configmaps", "yunikorn-configs")
         assert not may(account, "list", "configmaps")

@@ -1,64 +1,38 @@
 """The webhook process, with the chart's service account, behind the real API server."""
 
-import base64
 import json
+import ssl
 import subprocess
-import sys
 from datetime import UTC, datetime
 
 import pytest
 
+from admission.reconcile import CONFIGURATIONS
 from admission.tls.authorities import renew
-from admission.tls.keeper import CONFIGURATIONS, SECRET, SERVICE
+from admission.tls.keeper import SERVICE
 from e2e.builders import deployment
+from e2e.webhooks import (
+    BAD,
+    COMMAND,
+    SECRET_PATH,
+    balancer,
+    host_and_port,
+    installed,
+    is_published,
+    replica,
+    stored_cas,
+    verdict,
+    wait_for_verdict,
+)
 from yk_shim.kube.errors import ApiError
 from yk_shim.model.keys import APP_ID, METADATA_POLICY, QUEUE
 from yk_shim.sandbox.objects import pod
-from yk_shim.sandbox.probes import answers, metric
+from yk_shim.sandbox.probes import metric
 from yk_shim.sandbox.process import isolated_environment
 from yk_shim.sandbox.release import NAMESPACE
 from yk_shim.sandbox.waiting import wait_until
 
-BAD = pod("bad", labels={QUEUE: "root.a", "queue": "root.b"})
-SECRET_PATH = f"/api/v1/namespaces/{NAMESPACE}/secrets/{SECRET}"
 CONFIG_MAPS = f"/api/v1/namespaces/{NAMESPACE}/configmaps"
-COMMAND = [sys.executable, "-m", "yk_shim.cli", "webhook"]
-
-
-def verdict(namespace, manifest=BAD):
-    try:
-        return "warn" if namespace.submit(manifest, dry_run=True) else "ok"
-    except ApiError as error:
-        if "denied the request" not in error.message:
-            raise
-        return "reject"
-
-
-def wait_for_verdict(namespace, wanted):
-    wait_until(lambda: verdict(namespace) == wanted, f"the verdict {wanted}")
-
-
-def bundles(api):
-    return [
-        base64.b64decode(api.get(path)["webhooks"][0]["clientConfig"].get("caBundle", "")) for path in CONFIGURATIONS
-    ]
-
-
-def stored_cas(api):
-    data = api.get(SECRET_PATH).get("data", {})
-    return [base64.b64decode(data.get(key, "")) for key in ("cacert1.pem", "cacert2.pem")]
-
-
-def is_published(api):
-    return all(ca and ca in bundle for ca in stored_cas(api) for bundle in bundles(api))
-
-
-def replica(sandbox, name, *flags):
-    """A further webhook with the chart's account, on a port of its own."""
-    address = f"{sandbox.workspace.address}:{sandbox.workspace.free_port()}"
-    kubeconfig = sandbox.control_plane.kubeconfig_for(NAMESPACE, "yunikorn-admission-controller")
-    command = [*COMMAND, f"--kubeconfig={kubeconfig}", f"--namespace={NAMESPACE}", f"--listen={address}", *flags]
-    return sandbox.workspace.process(name, command, ready=lambda: answers(f"https://{address}/health"))
 
 
 def failure(*flags):
@@ -72,10 +46,7 @@ def failure(*flags):
 @pytest.fixture
 def release(sandbox, namespace):
     """The chart with its default values. Only the webhook is started, and the API server is calling it."""
-    release = sandbox.release
-    if release.applied != ((), {}):
-        release.kill()
-        release.apply()
+    release = installed(sandbox)
     release.webhook.start()
     wait_for_verdict(namespace, "reject")
     return release
@@ -109,14 +80,25 @@ def test_the_mode_follows_the_config_map_and_the_namespace(release, api, namespa
     api.create(CONFIG_MAPS, {"metadata": {"name": "yunikorn-configs"}, "data": {"metadataPolicy.version": "1.6"}})
     try:
         wait_for_verdict(namespace, "warn")
-        api.patch(f"{CONFIG_MAPS}/yunikorn-configs", {"data": {"metadataPolicy.version": "soon"}})
-        wait_until(lambda: metric(release.webhook_url, "yk_shim_admission_config_valid") == 0, "the bad setting")
-        assert verdict(namespace) == "warn"
     finally:
         api.delete(f"{CONFIG_MAPS}/yunikorn-configs")
     wait_for_verdict(namespace, "reject")
     api.patch(f"/api/v1/namespaces/{namespace.name}", {"metadata": {"annotations": {METADATA_POLICY: "warn"}}})
     wait_for_verdict(namespace, "warn")
+
+
+def test_a_bad_setting_that_gets_in_unchecked_leaves_the_last_good_ones(release, sandbox, api, namespace):
+    unreachable, address = replica(sandbox, "second-webhook")
+    unreachable.start()
+    release.webhook.kill()
+    api.create(CONFIG_MAPS, {"metadata": {"name": "yunikorn-configs"}, "data": {"metadataPolicy.version": "soon"}})
+    try:
+        wait_until(lambda: metric(f"https://{address}", "yk_shim_admission_config_valid") == 0, "the bad setting")
+        with balancer(release.webhook_url, [address]):
+            wait_for_verdict(namespace, "reject")
+    finally:
+        unreachable.kill()
+        api.delete(f"{CONFIG_MAPS}/yunikorn-configs")
 
 
 def test_an_edited_bundle_is_repaired_and_an_upgrade_keeps_the_certificates(release, api, namespace):
@@ -131,44 +113,33 @@ def test_an_edited_bundle_is_repaired_and_an_upgrade_keeps_the_certificates(rele
     wait_for_verdict(namespace, "reject")
 
 
-def test_no_call_fails_while_both_cas_are_replaced(release, api, namespace):
-    def certificates_served():
-        # A failed call would be ignored, and so would admit the pod.
-        assert verdict(namespace) == "reject"
-        return release.webhook.log().count("serving with a certificate")
-
-    before, served = stored_cas(api), certificates_served()
-    api.patch(SECRET_PATH, {"data": None})
-    wait_until(lambda: certificates_served() > served, "a new serving certificate")
-    assert [verdict(namespace) for _ in range(20)] == ["reject"] * 20
-    assert is_published(api)
-    assert not set(before) & set(stored_cas(api))
+def test_without_its_secret_a_replica_keeps_serving_and_an_upgrade_mends_it(release, api, namespace):
+    api.delete(SECRET_PATH)
+    wait_until(lambda: "there is no Secret" in release.webhook.log(), "the warning")
+    assert verdict(namespace) == "reject"
+    release.apply()
+    wait_until(lambda: is_published(api), "new CAs")
+    assert verdict(namespace) == "reject"
 
 
-def test_replicas_that_start_together_agree_and_stop_cleanly(release, sandbox, api):
-    assert release.webhook.stop() == 0
-    api.patch(SECRET_PATH, {"data": None})
-    replicas = [release.webhook, replica(sandbox, "second-webhook")]
-    for process in replicas:
-        process.launch()
-    for process in replicas:
-        process.start()
-    assert is_published(api)
-    assert sum(process.log().count(f"to Secret {SECRET}") for process in replicas) == 1
-    assert replicas[1].stop() == 0
-    assert "Traceback" not in replicas[1].log()
-
-
-def test_given_files_are_served_without_a_secret(release, sandbox, tmp_path):
+def test_given_files_are_served_and_reloaded_without_a_secret(release, sandbox, tmp_path):
     now = datetime.now(UTC)
-    key_pair = renew({}, now)[0][0].issue(SERVICE, now)
-    (tmp_path / "tls.pem").write_bytes(key_pair.certificate + key_pair.key)
+    first, second = (authority.issue(SERVICE, now) for authority in renew({}, now)[0])
+    (tmp_path / "tls.pem").write_bytes(first.certificate + first.key)
     files = f"--tls-cert={tmp_path}/tls.pem", f"--tls-key={tmp_path}/tls.pem"
     elsewhere = f"--kubeconfig={sandbox.control_plane.kubeconfig}", "--namespace=default"
     assert "there is no Secret" in failure(*elsewhere, "--listen=127.0.0.1:0")
-    process = replica(sandbox, "second-webhook", *elsewhere, *files)
+    process, address = replica(sandbox, "second-webhook", *elsewhere, *files)
+
+    def served():
+        return ssl.get_server_certificate(host_and_port(address), timeout=10).encode()
+
     process.start()
-    assert f"valid until {key_pair.expires.date()}" in process.log()
+    assert served() == first.certificate
+    (tmp_path / "tls.pem").write_bytes(second.certificate + second.key)
+    wait_until(lambda: served() == second.certificate, "the new certificate")
+    expiry = metric(f"https://{address}", "yk_shim_admission_certificate_expiry_timestamp_seconds")
+    assert expiry == second.expires.timestamp()
     assert process.stop() == 0
 
 

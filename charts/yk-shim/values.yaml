@@ -1,4 +1,4 @@
-# Values that Apache YuniKorn's chart also has keep its names.
+# Values that Apache YuniKorn's chart also has keep its names, and its other values are accepted: see docs/migrate.md.
 
 # What happens to a pod whose labels and annotations disagree on its application id or queue.
 # Both processes follow a change without a restart.
@@ -27,6 +27,18 @@ serviceAccount: yunikorn-admin
 service:
   type: ClusterIP
   port: 9080
+  # A second port for the same server, where YuniKorn had its web interface.
+  portWeb: 9889
+# false leaves out portWeb and the Ingress.
+enableWebService: true
+ingress:
+  enabled: false
+  ingressClassName: ""
+  annotations: {}
+  # Such as [{host: yunikorn.example.com, paths: [/]}].
+  hosts: []
+  pathType: Prefix
+  tls: []
 resources:
   requests:
     cpu: 200m
@@ -53,7 +65,18 @@ schedulerSecurityContext:
 # The webhook. Without it, pods must name the scheduler `yunikorn` themselves.
 embedAdmissionController: true
 admissionController:
-  replicaCount: 1
+  replicaCount: 2
+  # While no replica answers, Ignore stores pods and workloads unchecked, and Fail refuses them.
+  failurePolicy: Ignore
+  # Never refused under Fail, like yk-shim's own pods. List whatever the webhook needs to start, such as the network.
+  failOpenNamespaces: [kube-system]
+  # Put the webhook configurations back when they are edited or deleted.
+  repairConfigurations: true
+  # Take the certificate from cert-manager. By default the webhook makes its own.
+  certManager:
+    enabled: false
+    # Such as {kind: ClusterIssuer, name: internal-ca}. Empty means a CA made for the purpose.
+    issuerRef: {}
   serviceAccount: yunikorn-admission-controller
   service:
     type: ClusterIP
@@ -81,3 +104,8 @@ admissionContainerSecurityContext:
   readOnlyRootFilesystem: true
   capabilities:
     drop: [ALL]
+
+# For the Prometheus Operator: scrape the scheduler and the webhook.
+serviceMonitor:
+  enabled: false
+  labels: {}

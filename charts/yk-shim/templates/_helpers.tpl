@@ -27,6 +27,8 @@ annotations:
 {{/* Takes root and values. */}}
 {{- define "yk-shim.podSpec" -}}
 serviceAccountName: {{ .values.serviceAccount | quote }}
+# This scheduler cannot place the pods that it needs in order to run.
+schedulerName: default-scheduler
 enableServiceLinks: false
 {{- with .root.Values.imagePullSecrets }}
 imagePullSecrets:
@@ -46,7 +48,7 @@ dnsPolicy: ClusterFirstWithHostNet
 {{- end }}
 
 {{- define "yk-shim.container" -}}
-image: {{ printf "%s:%s" .Values.image.repository (include "yk-shim.text" (.Values.image.tag | default .Chart.AppVersion)) | quote }}
+image: {{ printf "%s:%s" (include "yk-shim.repository" .) (include "yk-shim.tag" .) | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 env:
   - name: NAMESPACE

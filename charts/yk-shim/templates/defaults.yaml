@@ -10,7 +10,7 @@ data:
   metadataPolicy.version: {{ include "yk-shim.policyVersion" . | quote }}
   metadataPolicy.mode: {{ .Values.metadataPolicy.mode | default "" | quote }}
   metadataPolicy.ignoreLegacyQueue: {{ .Values.metadataPolicy.ignoreLegacyQueue | default false | quote }}
-  {{- range $key, $value := .Values.yunikornDefaults }}
+  {{- range $key, $value := include "yk-shim.defaults" . | fromJson }}
   {{- if hasPrefix "metadataPolicy." $key }}
     {{- fail (printf "yunikornDefaults has the entry %s; set the value %s instead" $key $key) }}
   {{- end }}

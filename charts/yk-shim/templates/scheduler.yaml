@@ -68,3 +68,11 @@ spec:
     - name: yunikorn-core
       port: {{ .Values.service.port }}
       targetPort: http1
+    {{- if and .Values.enableWebService (eq (int .Values.service.port) (int .Values.service.portWeb)) }}
+      {{- fail "service.port and service.portWeb are equal; change one, or set enableWebService=false" }}
+    {{- else if .Values.enableWebService }}
+    # YuniKorn's web container had this port. The scheduler serves both.
+    - name: yunikorn-service
+      port: {{ .Values.service.portWeb }}
+      targetPort: http1
+    {{- end }}

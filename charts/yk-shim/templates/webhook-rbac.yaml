@@ -1,4 +1,6 @@
 {{- if .Values.embedAdmissionController -}}
+{{- $ownCertificates := not .Values.admissionController.certManager.enabled -}}
+{{- $repairs := and $ownCertificates .Values.admissionController.repairConfigurations -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -13,6 +15,13 @@ metadata:
   name: yunikorn-admission-controller-cluster-role
   labels:
     {{- include "yk-shim.labels" . | nindent 4 }}
+  {{- if $repairs }}
+  {{- $mutations := include "yk-shim.mutations" . | fromYaml }}
+  {{- $validations := include "yk-shim.validations" . | fromYaml }}
+  annotations:
+    # The webhook restores its configurations from this copy.
+    yk-shim/webhook-configurations: {{ dict $mutations.metadata.name $mutations $validations.metadata.name $validations | toJson | quote }}
+  {{- end }}
 rules:
   - apiGroups: [""]
     resources: [namespaces]
@@ -20,14 +29,21 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
+  {{- if $ownCertificates }}
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [yunikorn-admission-controller-cluster-role]
+    verbs: [get, list, watch]
+  # With resourceNames, `create` allows only a server-side apply of that name.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [yunikorn-admission-controller-mutations]
-    verbs: [get, list, watch, patch]
+    verbs: [get, list, watch, patch{{ if $repairs }}, create{{ end }}]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
     resourceNames: [yunikorn-admission-controller-validations]
-    verbs: [get, list, watch, patch]
+    verbs: [get, list, watch, patch{{ if $repairs }}, create{{ end }}]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -53,10 +69,12 @@ metadata:
     {{- include "yk-shim.labels" . | nindent 4 }}
 rules:
   {{- include "yk-shim.configMapRule" . | nindent 2 }}
+  {{- if $ownCertificates }}
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [admission-controller-secrets]
     verbs: [get, list, watch, patch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

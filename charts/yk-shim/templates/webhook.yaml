@@ -10,12 +10,14 @@ metadata:
     {{- include "yk-shim.labels" . | nindent 4 }}
 spec:
   replicas: {{ $values.replicaCount }}
-  {{- if $values.hostNetwork }}
-  # The old pod holds the node's port, so it must go before the new one can start.
   strategy:
     type: RollingUpdate
+    {{- if $values.hostNetwork }}
+    # The old pod holds the node's port, so it must go before the new one can start.
     rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
-  {{- end }}
+    {{- else }}
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "yk-shim.selector" $pod | nindent 6 }}
@@ -24,12 +26,25 @@ spec:
       {{- include "yk-shim.podMetadata" $pod | nindent 6 }}
     spec:
       {{- include "yk-shim.podSpec" $pod | nindent 6 }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "yk-shim.selector" $pod | nindent 14 }}
       securityContext:
         {{- toYaml .Values.admissionPodSecurityContext | nindent 8 }}
       containers:
         - name: yunikorn-admission-controller
           {{- include "yk-shim.container" . | nindent 10 }}
-          args: [webhook, "--listen=0.0.0.0:9089"]
+          args:
+            - webhook
+            - --listen=0.0.0.0:9089
+            {{- if $values.certManager.enabled }}
+            - --tls-cert=/run/secrets/webhook/tls.crt
+            - --tls-key=/run/secrets/webhook/tls.key
+            {{- end }}
           ports:
             - name: webhook-api
               containerPort: 9089
@@ -56,10 +71,20 @@ spec:
           volumeMounts:
             - name: tmp
               mountPath: /tmp
+            {{- if $values.certManager.enabled }}
+            - name: tls
+              mountPath: /run/secrets/webhook
+              readOnly: true
+            {{- end }}
       volumes:
         # The server reads its key from a file; in memory, it never reaches the node's disk.
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 16Mi}
+        {{- if $values.certManager.enabled }}
+        - name: tls
+          secret:
+            secretName: yunikorn-admission-controller-tls
+        {{- end }}
 ---
 apiVersion: v1
 kind: Service
@@ -77,13 +102,18 @@ spec:
       port: {{ $values.service.port }}
       targetPort: webhook-api
 ---
-# The webhook fills this in. The chart states no data, so an upgrade or a sync leaves the CAs alone.
-apiVersion: v1
-kind: Secret
+apiVersion: policy/v1
+kind: PodDisruptionBudget
 metadata:
-  name: admission-controller-secrets
+  name: yunikorn-admission-controller
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "yk-shim.labels" . | nindent 4 }}
-type: Opaque
+spec:
+  # Unlike minAvailable, this lets a node be drained when there is one replica.
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "yk-shim.selector" $pod | nindent 6 }}
 {{- end }}

@@ -1,0 +1,26 @@
+{{- if .Values.serviceMonitor.enabled -}}
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: yunikorn
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- /* Prometheus is often set to select on `release`, so the given labels win. */}}
+    {{- merge (dict) (.Values.serviceMonitor.labels | default dict) (include "yk-shim.labels" . | fromYaml) | toYaml | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      app: yunikorn
+      release: {{ .Release.Name | quote }}
+  endpoints:
+    - port: yunikorn-core
+      path: /metrics
+    {{- if .Values.embedAdmissionController }}
+    - port: https
+      path: /metrics
+      scheme: https
+      # Verifying would give Prometheus the Secret that also holds the CAs' keys.
+      tlsConfig:
+        insecureSkipVerify: true
+    {{- end }}
+{{- end }}

@@ -1,0 +1,106 @@
+"""What the tests of the webhook process share: reading its verdict and its certificates, and running more replicas."""
+
+import base64
+import contextlib
+import itertools
+import selectors
+import socket
+import socketserver
+import sys
+import threading
+
+from admission.reconcile import CONFIGURATIONS
+from admission.tls.keeper import SECRET
+from yk_shim.kube.errors import ApiError
+from yk_shim.model.keys import QUEUE
+from yk_shim.sandbox.objects import pod
+from yk_shim.sandbox.probes import answers
+from yk_shim.sandbox.release import NAMESPACE
+from yk_shim.sandbox.waiting import wait_until
+
+BAD = pod("bad", labels={QUEUE: "root.a", "queue": "root.b"})
+SECRET_PATH = f"/api/v1/namespaces/{NAMESPACE}/secrets/{SECRET}"
+COMMAND = [sys.executable, "-m", "yk_shim.cli", "webhook"]
+FAIL = "admissionController.failurePolicy=Fail"
+
+
+def installed(sandbox, *assignments):
+    """The release with these values in force. No process is started."""
+    release = sandbox.release
+    if release.applied != (assignments, {}):
+        release.kill()
+        release.apply(*assignments)
+    return release
+
+
+def verdict(namespace, manifest=BAD):
+    try:
+        return "warn" if namespace.submit(manifest, dry_run=True) else "ok"
+    except ApiError as error:
+        if "failed calling webhook" in error.message:
+            return "failed call"
+        if "denied the request" not in error.message:
+            raise
+        return "reject"
+
+
+def wait_for_verdict(namespace, wanted):
+    wait_until(lambda: verdict(namespace) == wanted, f"the verdict {wanted}")
+
+
+def stored_cas(api):
+    data = api.get(SECRET_PATH).get("data", {})
+    return [base64.b64decode(data.get(key, "")) for key in ("cacert1.pem", "cacert2.pem")]
+
+
+def is_published(api):
+    webhooks = [webhook for path in CONFIGURATIONS for webhook in api.get(path)["webhooks"]]
+    bundles = [base64.b64decode(webhook["clientConfig"].get("caBundle", "")) for webhook in webhooks]
+    return all(ca and ca in bundle for ca in stored_cas(api) for bundle in bundles)
+
+
+def replica(sandbox, name, *flags):
+    """A further webhook with the chart's account, on a port of its own. Returns the process and its address."""
+    address = f"{sandbox.workspace.address}:{sandbox.workspace.free_port()}"
+    kubeconfig = sandbox.control_plane.kubeconfig_for(NAMESPACE, "yunikorn-admission-controller")
+    command = [*COMMAND, f"--kubeconfig={kubeconfig}", f"--namespace={NAMESPACE}", f"--listen={address}", *flags]
+    return sandbox.workspace.process(name, command, ready=lambda: answers(f"https://{address}/health")), address
+
+
+def host_and_port(address):
+    host, _, port = address.removeprefix("https://").partition(":")
+    return host, int(port)
+
+
+@contextlib.contextmanager
+def balancer(address, backends):
+    """Does kube-proxy's work for one Service: each new connection goes to the next replica."""
+    turns, done = itertools.cycle(backends), threading.Event()
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with (
+                contextlib.suppress(ConnectionError),
+                socket.create_connection(host_and_port(next(turns))) as backend,
+                selectors.DefaultSelector() as selector,
+            ):
+                for source, target in ((self.request, backend), (backend, self.request)):
+                    source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+                    selector.register(source, selectors.EVENT_READ, target)
+                while not done.is_set():
+                    for ready, _ in selector.select(0.1):
+                        if not (chunk := ready.fileobj.recv(2**16)):
+                            return
+                        ready.data.sendall(chunk)
+
+    class Server(socketserver.ThreadingTCPServer):
+        allow_reuse_address = True
+        request_queue_size = 128
+
+    with Server(host_and_port(address), Relay) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,)).start()
+        try:
+            yield
+        finally:
+            done.set()
+            server.shutdown()
