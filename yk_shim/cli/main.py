@@ -5,12 +5,13 @@ from typing import Annotated
 import typer
 
 from yk_shim import __version__
+from yk_shim.cli.check.command import check
 from yk_shim.cli.demo import demo
 from yk_shim.cli.scheduler import scheduler
 from yk_shim.cli.webhook import webhook
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (scheduler, webhook, demo):
+for command in (scheduler, webhook, check, demo):
     app.command()(command)
 
 

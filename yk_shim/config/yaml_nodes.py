@@ -92,6 +92,11 @@ def is_unquoted(node: Node) -> bool:
     return isinstance(node, ScalarNode) and node.ctag is _UNTYPED
 
 
+def scalar_tag(value: str, style: str | None) -> Tag:
+    """The tag that `is_null` and `is_unquoted` expect of a scalar that states none."""
+    return _TEXT if style else _PLAIN_TAGS.get(value, _UNTYPED)
+
+
 def entries(mapping: MappingNode) -> tuple[dict[str, Entry], list[YamlError]]:
     """A mapping's entries with `<<` merges applied, and its repeated keys and bad merges."""
     own: dict[str, Entry] = {}
@@ -260,8 +265,5 @@ def _scalar(event: events.ScalarEvent) -> ScalarNode:
     if event.style == '"' and _SURROGATE.search(event.value):
         message = "an escape from \\ud800 to \\udfff is not a character; write the character itself"
         raise YamlError(event.start_mark.line + 1, message)
-    if event.tag is not None:
-        tag = _EXPLICIT_TAGS.get(event.tag, _TEXT)
-    else:
-        tag = _TEXT if event.style else _PLAIN_TAGS.get(event.value, _UNTYPED)
+    tag = scalar_tag(event.value, event.style) if event.tag is None else _EXPLICIT_TAGS.get(event.tag, _TEXT)
     return ScalarNode(tag, event.value, event.start_mark, event.end_mark, event.style)

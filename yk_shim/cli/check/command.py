@@ -1,0 +1,108 @@
+"""The flags of `yk-shim check`. What does the work is imported on the call, as in the other commands."""
+
+import dataclasses
+import sys
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from yk_shim.cli import options
+from yk_shim.cli.check import output
+from yk_shim.cli.check.report import Remark, Report
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+Paths = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[PATH]...", help="Files, folders, or - for standard input.", show_default=False),
+]
+Namespace = Annotated[
+    str | None,
+    typer.Option(
+        "--namespace",
+        metavar="NS",
+        help="For files: the namespace of objects that name none. With --live: where the ConfigMaps are.",
+        show_default=False,
+    ),
+]
+
+
+def check(
+    paths: Paths = None,
+    live: Annotated[bool, typer.Option("--live", help="Audit a cluster instead of files. Only reads.")] = False,
+    fix: Annotated[bool, typer.Option("--fix", help="Rewrite the files to agree on the winning value.")] = False,
+    diff: Annotated[bool, typer.Option("--diff", help="Only show what --fix would change.")] = False,
+    output_format: Annotated[Format, typer.Option("--output", "-o", help="The form of the report.")] = Format.TEXT,
+    assignments: options.Assignments = None,
+    namespace: Namespace = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """Find what the webhook would refuse: in manifests, in queue configuration, or in a cluster.
+
+    Exits with 0, with 1 if something would be refused, or with 2 if some input is unreadable.
+    """
+    paths = paths or []
+    mistakes = [
+        (not paths and not live, "name files or folders, - for standard input, or --live for a cluster"),
+        (paths and live, "give either paths or --live, not both"),
+        (live and (fix or diff), "--live never changes a cluster; use --fix or --diff on the manifests"),
+        (kubeconfig and not live, "--kubeconfig is for --live; files are checked without a cluster"),
+        (fix and not diff and "-" in paths, "--fix cannot rewrite standard input; name the files, or use --diff"),
+        (diff and output_format is Format.JSON, "--diff and -o json both write to standard output; give one"),
+    ]
+    for made, message in mistakes:
+        if made:
+            options.fail(message, options.USAGE_ERROR)
+    overrides = options.read_overrides(assignments)
+    if namespace is not None:
+        options.read_namespace(namespace)
+
+    if live:
+        from yk_shim.cli.check.live import audit
+
+        report = audit(kubeconfig, namespace, overrides)
+    else:
+        report = _check_paths(paths, namespace or "default", overrides, fix=fix, diff=diff)
+    if output_format is Format.JSON:
+        output.print_json(report)
+    else:
+        output.print_text(report, sys.stderr if diff else sys.stdout, live=live)
+    raise typer.Exit(report.exit_code)
+
+
+def _check_paths(paths: list[str], namespace: str, overrides: Mapping[str, str], *, fix: bool, diff: bool) -> Report:
+    from yk_shim.cli.check.files import File, read_files, replace_text
+    from yk_shim.cli.check.fix import diff_lines, plan_fixes
+    from yk_shim.cli.check.offline import check_files
+
+    files = list(read_files(paths))
+    checked = check_files(files, namespace, overrides)
+    if not fix and not diff:
+        return checked.report
+    plan = plan_fixes(checked)
+    if diff:
+        output.print_diff(line for file, text in plan.texts.items() for line in diff_lines(file, text))
+        changes = [change for of_file in plan.changes.values() for change in of_file]
+        return dataclasses.replace(checked.report, fixed=changes, not_fixed=plan.refusals, only_shown=True)
+
+    written: dict[File | Remark, File] = {}
+    failures, fixed = [], []
+    for file, text in plan.texts.items():
+        try:
+            replace_text(file, text)
+        except OSError as error:
+            failures.append(
+                Remark(file.name, None, f"left as it was, as it cannot be written: {error.strerror or error}")
+            )
+        else:
+            written[file] = dataclasses.replace(file, text=text)
+            fixed += plan.changes[file]
+    # The report is about the files as they are now.
+    report = check_files([written.get(f, f) for f in files], namespace, overrides).report if written else checked.report
+    return dataclasses.replace(report, fixed=fixed, not_fixed=plan.refusals, unreadable=report.unreadable + failures)

@@ -1,0 +1,60 @@
+"""The labels and annotations that Kubernetes itself would refuse, before any webhook sees them."""
+
+import re
+from collections.abc import Iterator
+
+from ruamel.yaml.nodes import Node
+
+from yk_shim.cli.check.nodes import Field, fields, mapping_at, read_as, text_of
+from yk_shim.cli.check.report import Note
+from yk_shim.config.yaml_nodes import is_null, stray_character_advice
+from yk_shim.model.policy import Verdict
+from yk_shim.model.text import did_you_mean, quoted
+
+_NAME = r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
+_DNS_LABEL = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
+_VALUE = re.compile(f"({_NAME})?")
+_KEY = re.compile(rf"((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?{_NAME}")
+VALUE_RULE = "at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
+_KEY_RULE = f"use an optional lower-case prefix and '/', then {VALUE_RULE}"
+
+
+def is_label_value(text: str) -> bool:
+    return bool(_VALUE.fullmatch(text))
+
+
+def metadata_notes(metadata: Node | None, refusal: Verdict = "reject") -> Iterator[Note]:
+    """Raises YamlError if the labels or the annotations are no mapping."""
+    for kind in ("label", "annotation"):
+        for key, field in fields(mapping_at(metadata, f"{kind}s")).items():
+            if problem := _problem(kind, key, field):
+                yield Note(refusal, f"Kubernetes refuses {kind} {quoted(key)}: {problem}", field.line)
+            elif is_null(field.value) and (word := field.value.value):
+                advice = f"write {quoted(word)} for the word itself"
+                yield Note("warn", f"Kubernetes reads {word} in {kind} {quoted(key)} as no value; {advice}", field.line)
+    yield from misspelt(metadata, "labels", "annotations", "namespace")
+
+
+def misspelt(mapping: Node | None, *names: str) -> Iterator[Note]:
+    """What stands under such a key never reaches the webhook, so a verdict without this note would mislead."""
+    for key, field in fields(mapping).items():
+        if key not in (*names, "name") and (suggestion := did_you_mean(key, names, cutoff=0.8)):
+            yield Note("warn", f"Kubernetes has no field {quoted(key)}, so it is not read{suggestion}", field.line)
+
+
+def line_named_in(message: str, annotations: dict[str, Field]) -> int | None:
+    """The line of the annotation that one of the webhook's messages is about."""
+    named = re.search(r"annotation ([^\s=]+)", message)
+    return annotations[named[1]].line if named and named[1] in annotations else None
+
+
+def _problem(kind: str, key: str, field: Field) -> str | None:
+    value = text_of(field.value)
+    if not _KEY.fullmatch(key.lower() if kind == "annotation" else key):
+        return f"the key is not valid; {stray_character_advice(key) or _KEY_RULE}"
+    if meaning := read_as(field.value):
+        advice = f"write {quoted(value)}" if value else "check the indentation, or put the value in quotes"
+        return f"it reads {value[:100] or 'the value'} as {meaning}, not as text; {advice}"
+    if kind == "label" and not is_label_value(value):
+        return f"{quoted(value)} is no valid value; {stray_character_advice(value) or f'use {VALUE_RULE}'}"
+    return None

@@ -1,0 +1,192 @@
+"""Auditing a cluster with nothing but list calls: each workload with its pods, as if they were created now."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from admission.scope import Scope
+from admission.templates import KINDS, POD, template_path
+from yk_shim.cli.check.configuration import USUAL_NAMESPACE
+from yk_shim.cli.check.judge import Judgement, api_version_of, describe_policy, judge, namespace_problems
+from yk_shim.cli.check.report import Note, Remark, Report, Result, counted
+from yk_shim.config.errors import ConfigError
+from yk_shim.config.settings import read_settings
+from yk_shim.config.sources import CONFIG_MAPS, merge_entries
+from yk_shim.kube.blocking import BlockingClient, Json
+from yk_shim.kube.credentials import Credentials
+from yk_shim.kube.errors import ApiError, ClusterError
+from yk_shim.model import keys
+from yk_shim.model.metadata import is_exempt
+from yk_shim.model.objects import ConfigMap, OwnerReference
+from yk_shim.model.text import quoted
+
+_NAMED_PER_NOTE = 3
+
+
+@dataclass(frozen=True, slots=True)
+class _Seen:
+    """What is kept of a pod or a workload. `is_history` means that it neither runs nor will make pods."""
+
+    identity: OwnerReference
+    namespace: str
+    owner: OwnerReference | None
+    is_history: bool
+    is_bound: bool
+    judgement: Judgement
+    old_queue: str | None
+
+
+def audit(kubeconfig: Path | None, own_namespace: str | None, overrides: Mapping[str, str]) -> Report:
+    report = Report()
+    try:
+        api = BlockingClient(Credentials(kubeconfig))
+        scope = _read_scope(api, own_namespace, overrides, report)
+    except (ClusterError, ConfigError) as error:
+        # Verdicts under settings that are guessed would mislead.
+        report.unreadable.append(Remark(None, None, f"cannot read the cluster's settings: {error}"))
+        return report
+    seen = {each.identity.uid: each for each in _list_workloads(api, scope, report)}
+    api.close()
+    families: dict[tuple[str, OwnerReference], list[_Seen]] = defaultdict(list)
+    for each in seen.values():
+        families[each.namespace, _top_owner(each, seen)].append(each)
+    for (namespace, top), members in families.items():
+        if result := _summarise(namespace, top, members):
+            report.results.append(result)
+        else:
+            report.skipped["workload of another scheduler"] += 1
+    report.results.sort(key=lambda result: (result.namespace, result.kind, result.name))
+    return report
+
+
+def _read_scope(api: BlockingClient, own_namespace: str | None, overrides: Mapping[str, str], report: Report) -> Scope:
+    namespaces = {}
+    for namespace in api.list_all("/api/v1/namespaces"):
+        name, annotations = namespace["metadata"]["name"], namespace["metadata"].get("annotations", {})
+        namespaces[name] = annotations
+        if notes := [Note("warn", problem) for problem in namespace_problems(name, annotations)]:
+            report.results.append(Result("Namespace", "", name, notes=notes))
+    if own_namespace and own_namespace not in namespaces:
+        raise ConfigError(f"there is no namespace {own_namespace}; --namespace names the one with the ConfigMaps")
+    config_maps = _list_config_maps(api, own_namespace)
+    homes = sorted({config_map.metadata.namespace for config_map in config_maps})
+    if len(homes) > 1:
+        raise ConfigError(f"the namespaces {', '.join(homes)} all have the ConfigMaps; choose one with --namespace")
+    settings = read_settings(merge_entries({each.metadata.name: each for each in config_maps}, overrides))
+    scope = Scope(settings, own_namespace or next(iter(homes), USUAL_NAMESPACE), namespaces)
+    origins = [f"{each.metadata.namespace}/{each.metadata.name}" for each in config_maps]
+    origins = origins or [f"the defaults, as {own_namespace or 'the cluster'} has neither ConfigMap"]
+    report.policy = describe_policy(scope, origins + (["--set"] if overrides else []))
+    return scope
+
+
+def _list_config_maps(api: BlockingClient, namespace: str | None) -> list[ConfigMap]:
+    """By name, so that a role can grant just these two."""
+    path = f"/api/v1/namespaces/{namespace}/configmaps" if namespace else "/api/v1/configmaps"
+    try:
+        found = [each for name in CONFIG_MAPS for each in api.list_all(path, fieldSelector=f"metadata.name={name}")]
+    except ApiError as error:
+        if error.status == 403 and not namespace:
+            raise ConfigError(f"{error}; name the scheduler's namespace with --namespace") from error
+        raise
+    return msgspec.convert(found, list[ConfigMap])
+
+
+def _list_workloads(api: BlockingClient, scope: Scope, report: Report) -> Iterator[_Seen]:
+    for kind in sorted(KINDS, key=lambda kind: kind.kind):
+        plural = f"{kind.kind.lower()}s"
+        try:
+            for stored in api.list_all(f"/{'apis' if kind.group else 'api'}/{api_version_of(kind)}/{plural}"):
+                pod = stored
+                for step in template_path(kind):
+                    pod = pod.get(step, {})
+                yield _look_at(kind.kind, stored, pod, scope)
+        except ClusterError as error:
+            report.unreadable.append(Remark(None, None, f"cannot list the {plural}: {error}"))
+
+
+def _look_at(kind: str, stored: Json, pod: Json, scope: Scope) -> _Seen:
+    metadata, spec, status = stored["metadata"], pod.get("spec", {}), stored.get("status", {})
+    labels, annotations = (pod.get("metadata", {}).get(name) or {} for name in ("labels", "annotations"))
+    references = (each for each in metadata.get("ownerReferences", ()) if each.get("controller"))
+    owner = next((OwnerReference(each["kind"], each["name"], each["uid"]) for each in references), None)
+    met = {each["type"] for each in status.get("conditions") or () if each["status"] == "True"}
+    is_history = {
+        "Pod": status.get("phase") in ("Succeeded", "Failed"),
+        "Job": bool(met & {"Complete", "Failed"}),
+        "ReplicaSet": stored["spec"].get("replicas") == 0,
+    }.get(kind, False)
+    return _Seen(
+        OwnerReference(kind, metadata["name"], metadata["uid"]),
+        metadata["namespace"],
+        owner,
+        is_history or "deletionTimestamp" in metadata,
+        kind == POD.kind and bool(spec.get("nodeName")),
+        judge(metadata["namespace"], labels, annotations, spec.get("schedulerName", ""), scope),
+        # YuniKorn 1.5 read the legacy label first, and did not know the canonical one.
+        None if is_exempt(annotations) else labels.get(keys.LEGACY_QUEUE) or annotations.get(keys.QUEUE),
+    )
+
+
+def _top_owner(member: _Seen, seen: Mapping[str, _Seen]) -> OwnerReference:
+    """A custom resource, such as a SparkApplication, is known only from the references to it."""
+    passed = set()
+    while member.owner and member.identity not in passed:
+        passed.add(member.identity)
+        if member.owner.uid not in seen:
+            return member.owner
+        member = seen[member.owner.uid]
+    return member.identity
+
+
+def _summarise(namespace: str, top: OwnerReference, members: list[_Seen]) -> Result | None:
+    pods = sum(member.identity.kind == POD.kind for member in members)
+    members.sort(key=lambda member: (member.identity != top, member.identity.kind != POD.kind, member.identity.name))
+    if members[0].identity == top and top.kind != POD.kind:
+        # Its template says what comes next; old revisions and finished runs would never let the audit pass.
+        members = [member for member in members if member.identity == top or not member.is_history]
+    members = [member for member in members if member.judgement.ours]
+    if not members:
+        return None
+    first = members[0].judgement
+    result = Result(top.kind, namespace, top.name, pods=pods, app_id=first.app_id, queue=first.queue)
+    affected: dict[Note, list[_Seen]] = defaultdict(list)
+    for member in members:
+        judgement = member.judgement
+        for conflict in judgement.conflicts:
+            affected[Note(judgement.verdict, conflict.message)].append(member)
+            result.inconsistent = True
+        for note in judgement.notes:
+            affected[note].append(member)
+        if change := _queue_change(member):
+            affected[Note("warn", change)].append(member)
+            result.queue_changes = True
+    result.notes = [Note(note.verdict, _whose(top, each) + note.text) for note, each in affected.items()]
+    if result.inconsistent and result.verdict == "warn":
+        result.notes.append(Note("ok", "admitted with a warning now; refused once rejection is on"))
+    if result.verdict == "reject" and any(member.is_bound and not member.is_history for member in members):
+        result.notes.append(Note("ok", "bound pods keep running; new ones like them are refused"))
+    return result
+
+
+def _queue_change(member: _Seen) -> str | None:
+    old, new = member.old_queue, member.judgement.queue
+    if not old or old.lower() == (new or "").lower():
+        return None
+    return f"queue changes: {quoted(old)} in YuniKorn 1.5, {quoted(new) if new else 'up to the placement rules'} now"
+
+
+def _whose(top: OwnerReference, members: list[_Seen]) -> str:
+    """Such as `template and 5 pods (a, b, c, ...): `."""
+    if top.kind == POD.kind and [member.identity for member in members] == [top]:
+        return ""
+    pods = [member.identity.name for member in members if member.identity.kind == POD.kind]
+    templates = [member.identity for member in members if member.identity.kind != POD.kind]
+    parts = ["template"] if top in templates else [f"{each.kind} {each.name}" for each in templates[:_NAMED_PER_NOTE]]
+    if pods:
+        names = pods[:_NAMED_PER_NOTE] + (["..."] if len(pods) > _NAMED_PER_NOTE else [])
+        parts.append(f"{counted(len(pods), 'pod')} ({', '.join(names)})")
+    return f"{' and '.join(parts)}: "

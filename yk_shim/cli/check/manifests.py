@@ -1,0 +1,95 @@
+"""Documents as Kubernetes objects, with Lists unpacked."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ruamel.yaml.nodes import Node, SequenceNode
+
+from admission.review import Kind
+from yk_shim.cli.check.documents import Document
+from yk_shim.cli.check.files import File
+from yk_shim.cli.check.nodes import fields, items, mapping_at, only, text_at
+from yk_shim.cli.check.report import Result, title
+from yk_shim.config.yaml_nodes import YamlError, line_of, stray_character_advice
+from yk_shim.model.text import did_you_mean, quoted
+
+_OBJECT_KEYS = ("apiVersion", "kind", "metadata", "spec")
+
+
+@dataclass(frozen=True, eq=False)
+class Manifest:
+    """`kind` is empty for a document that is no Kubernetes object, and `namespace` if the object names none."""
+
+    file: File
+    document: Document
+    node: Node
+    api_version: str = ""
+    kind: str = ""
+    namespace: str = ""
+    name: str = ""
+
+    @property
+    def group_kind(self) -> Kind:
+        return Kind(self.api_version.rpartition("/")[0], self.kind)
+
+    @property
+    def line(self) -> int:
+        return line_of(self.node)
+
+    @property
+    def title(self) -> str:
+        return title(self.kind, self.namespace, self.name)
+
+    def new_result(self, namespace: str) -> Result:
+        return Result(self.kind, namespace, self.name, self.file.name, self.line)
+
+
+def read_manifests(file: File, document: Document) -> Iterator[Manifest | YamlError]:
+    if isinstance(document.content, YamlError):
+        yield document.content
+    else:
+        yield from _unpack(Manifest(file, document, document.content))
+
+
+def _unpack(unread: Manifest) -> Iterator[Manifest | YamlError]:
+    """`unread` has the type that an entry of a typed List, such as a PodList, may leave out."""
+    file, document, node = unread.file, unread.document, unread.node
+    if any("kind" in fields(entry) and "apiVersion" in fields(entry) for entry in items(node)):
+        for entry in items(node):
+            yield from _unpack(Manifest(file, document, entry))
+        return
+    try:
+        manifest = _identify(unread)
+        listed = fields(node).get("items") if manifest.kind.endswith("List") else None
+        if listed and not isinstance(only(listed), SequenceNode) and listed.value.value not in ("", "null"):
+            raise YamlError(listed.line, "items is not a list; begin each entry with -")
+    except YamlError as error:
+        yield error
+        return
+    if listed is None:
+        yield manifest
+        return
+    entry_kind = manifest.kind.removesuffix("List")
+    for entry in items(listed.value):
+        yield from _unpack(Manifest(file, document, entry, manifest.api_version if entry_kind else "", entry_kind))
+
+
+def _identify(unread: Manifest) -> Manifest:
+    node = unread.node
+    present = fields(node)
+    # A chart's Chart.yaml has an apiVersion, and its values may have a kind; neither has more of an object.
+    if not unread.kind and sum(key in present for key in _OBJECT_KEYS) < 2:
+        return unread
+    stated = {"apiVersion": unread.api_version, "kind": unread.kind}
+    for key in stated:
+        stated[key] = text_at(node, key) or stated[key]
+        if not stated[key]:
+            near = next((name for name in present if did_you_mean(name, [key], cutoff=0.75)), None)
+            advice = f"{stray_character_advice(near) or 'correct the spelling'} in {quoted(near)}" if near else "add it"
+            raise YamlError(present[near].line if near else line_of(node), f"the object has no {key}; {advice}")
+        if advice := stray_character_advice(stated[key]):
+            raise YamlError(present[key].line if key in present else line_of(node), f"{key}: {advice}")
+    metadata = mapping_at(node, "metadata")
+    name = text_at(metadata, "name") or text_at(metadata, "generateName")
+    namespace = text_at(metadata, "namespace")
+    return Manifest(unread.file, unread.document, node, stated["apiVersion"], stated["kind"], namespace, name)

@@ -1,0 +1,119 @@
+"""Reading nodes as kubectl reads them, which is YAML 1.1 with habits of its own."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from yk_shim.config.yaml_nodes import YamlError, is_null, is_unquoted, line_of, stray_character_advice
+from yk_shim.model.text import quoted
+
+_BOOLEANS = {
+    spelling
+    for word in ("y", "n", "yes", "no", "on", "off", "true", "false")
+    for spelling in (word, word.capitalize(), word.upper())
+}
+_PREFIXED_INTEGER = re.compile(r"[-+]?0([xX][0-9a-fA-F]+|[oO][0-7]+|[bB][01]+)")
+_DECIMAL = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
+
+
+class Field(NamedTuple):
+    """An entry of a mapping. `repeats` are earlier entries with the same key, which kubectl drops in silence."""
+
+    key: Node
+    value: Node
+    repeats: tuple["Field", ...] = ()
+
+    @property
+    def line(self) -> int:
+        return line_of(self.key)
+
+
+def walk(top: Node) -> Iterator[Node]:
+    """Every key and value in reading order; one that aliases share comes once for each use."""
+    waiting = [top]
+    while waiting:
+        yield (node := waiting.pop())
+        if isinstance(node, MappingNode):
+            waiting += (child for pair in reversed(node.value) for child in reversed(pair))
+        elif isinstance(node, SequenceNode):
+            waiting += reversed(node.value)
+
+
+def items(node: Node | None) -> list[Node]:
+    """A list's entries, or none if it is something else."""
+    return list(node.value) if isinstance(node, SequenceNode) else []
+
+
+def fields(node: Node | None) -> dict[str, Field]:
+    """A mapping's entries, or none if it is something else. Unlike YAML, kubectl lets `<<` beat the keys above it."""
+    found: dict[str, Field] = {}
+    own: dict[str, Field] = {}
+    for key, value in node.value if isinstance(node, MappingNode) else ():
+        if key.value == "<<" and not key.style:
+            for source in reversed(items(value) or [value]):
+                found |= fields(source)
+        else:
+            earlier = own.get(key.value)
+            repeats = (*earlier.repeats[:10], Field(earlier.key, earlier.value)) if earlier else ()
+            found[key.value] = own[key.value] = Field(key, value, repeats)
+    return found
+
+
+def only(field: Field) -> Node:
+    """The value of a key that matters to the verdict. Raises YamlError if the key is repeated with another."""
+    for earlier in field.repeats:
+        if not isinstance(earlier.value, ScalarNode) or earlier.value.value != field.value.value:
+            repeated = f"key {quoted(field.key.value)} is already on line {earlier.line}"
+            raise YamlError(field.line, f"{repeated}; remove one, or put --- between two objects")
+    return field.value
+
+
+def mapping_at(node: Node | None, *path: str) -> Node | None:
+    """None if it is absent or null. Raises YamlError if it is no mapping."""
+    for name in path:
+        field = fields(node).get(name)
+        if field is None or is_null(node := only(field)):
+            return None
+        if not isinstance(node, MappingNode):
+            advice = stray_character_advice(text_of(node)) or "write `key: value` lines, indented below it"
+            raise YamlError(field.line, f"{name} is not a mapping; {advice}")
+    return node
+
+
+def text_at(node: Node | None, name: str) -> str:
+    """Empty if it is absent or null. Raises YamlError if it is no finished text."""
+    field = fields(node).get(name)
+    if field is None:
+        return ""
+    if not isinstance(value := only(field), ScalarNode):
+        raise YamlError(field.line, f"{name} is a list or a mapping; write one value")
+    if unrendered := re.search(r"\{\{|\{%|\$\{\w+", value.value):
+        raise YamlError(field.line, f"{name} is {quoted(value.value)}: {stray_character_advice(unrendered[0])}")
+    return text_of(value)
+
+
+def text_of(node: Node | None) -> str:
+    return str(node.value) if isinstance(node, ScalarNode) and not is_null(node) else ""
+
+
+def read_as(node: Node) -> str | None:
+    """What Kubernetes takes a node for, if not for text."""
+    if not isinstance(node, ScalarNode):
+        return "a list" if isinstance(node, SequenceNode) else "a mapping"
+    return unquoted_meaning(node.value) if is_unquoted(node) else None
+
+
+def unquoted_meaning(text: str) -> str | None:
+    if text in _BOOLEANS:
+        return "a boolean"
+    digits = "" if text.startswith("_") else text.replace("_", "")
+    is_number = (
+        _NOT_FINITE.fullmatch(text)
+        or (_PREFIXED_INTEGER.fullmatch(digits) and abs(int(digits, 0)) < 2**64)
+        or (_DECIMAL.fullmatch(digits) and math.isfinite(float(digits)))
+    )
+    return "a number" if is_number else None

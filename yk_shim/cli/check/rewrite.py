@@ -1,0 +1,85 @@
+"""Giving a field a new value in a file's text, touching no other character."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ruamel.yaml.nodes import Node, ScalarNode
+
+from yk_shim.cli.check.documents import read_documents
+from yk_shim.cli.check.nodes import Field, unquoted_meaning, walk
+from yk_shim.config.yaml_nodes import YamlError
+
+_PROPERTIES = re.compile(r"(?:[&!]\S*\s+(?:#[^\r\n]*\s+)*)*")
+_ALIAS_AFTER_KEY = re.compile(r"\s*:(?:\s|#[^\r\n]*)*+(\*[^\s,\[\]{}]+)")
+_BLOCK = re.compile(r"([|>])[-+]?([1-9]?)[-+]?([^\r\n]*\s+)(\S(?:.*\S)?)(\s*)", re.DOTALL)
+_SAFE_UNQUOTED = re.compile(r"(?!(?:null|Null|NULL)\Z)[A-Za-z][\w./-]*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Edit:
+    field: Field
+    value: str
+
+    @property
+    def is_alias(self) -> bool:
+        """An alias has its anchor's node, which is further up."""
+        return bool(self.field.value.start_mark.index < self.field.key.end_mark.index)
+
+
+def shared_edits(top: Node, edits: Sequence[Edit]) -> set[Edit]:
+    """Those that would, through an alias, also change a place in the document that should not get their value."""
+    uses = Counter(id(node) for node in walk(top))
+    wanted = Counter((id(node), edit.value) for edit in edits for node in (edit.field.key, edit.field.value))
+    return {
+        edit
+        for edit in edits
+        for node in ([edit.field.key] if edit.is_alias else [edit.field.key, edit.field.value])
+        if uses[id(node)] != wanted[id(node), edit.value]
+    }
+
+
+def rewrite(text: str, tops: Sequence[Node], edits: Sequence[Edit]) -> str | None:
+    """`tops` are the text's documents. None if the result would not read as exactly them with these edits."""
+    pieces, position = [], 0
+    for start, end, replacement in sorted({_replacement(text, edit) for edit in edits}):
+        pieces += [text[position:start], replacement]
+        position = end
+    rewritten = "".join(pieces) + text[position:]
+    contents = (document.content for document in read_documents(rewritten))
+    found = [_outline(top, {}) for top in contents if not isinstance(top, YamlError)]
+    values = {id(edit.field.key): edit.value for edit in edits}
+    return rewritten if found == [_outline(top, values) for top in tops] else None
+
+
+def _outline(top: Node, values_by_key: dict[int, str]) -> list[str | int]:
+    """Each scalar's text and each collection's length. In reading order, a value follows its key."""
+    outline: list[str | int] = []
+    previous = None
+    for node in walk(top):
+        outline.append(values_by_key.get(id(previous), node.value if isinstance(node, ScalarNode) else len(node.value)))
+        previous = node
+    return outline
+
+
+def _replacement(text: str, edit: Edit) -> tuple[int, int, str]:
+    key, node = edit.field.key, edit.field.value
+    assert isinstance(node, ScalarNode)
+    if edit.is_alias and (alias := _ALIAS_AFTER_KEY.match(text, key.end_mark.index)):
+        return alias.start(1), alias.end(1), _spell(edit.value, None)
+    properties = _PROPERTIES.match(text, node.start_mark.index, node.end_mark.index)
+    start, end = properties.end() if properties else node.start_mark.index, node.end_mark.index
+    if node.style in ("|", ">") and (block := _BLOCK.fullmatch(text, start, end)):
+        # The - keeps a line break out of the value.
+        return start, end, f"{block[1]}-{block[2]}{block[3]}{edit.value}{block[5]}"
+    return start, end, _spell(edit.value, node.style)
+
+
+def _spell(value: str, style: str | None) -> str:
+    if not style and _SAFE_UNQUOTED.fullmatch(value) and not unquoted_meaning(value):
+        return value
+    if style == "'" and value.isprintable():
+        return "'" + value.replace("'", "''") + "'"
+    return json.dumps(value, ensure_ascii=not value.isprintable())

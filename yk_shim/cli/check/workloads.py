@@ -1,0 +1,108 @@
+"""Checking the manifest of a pod, or of a workload that the webhook reviews."""
+
+from dataclasses import dataclass
+
+from ruamel.yaml.nodes import Node
+
+from admission.scope import Scope
+from admission.templates import KINDS, template_path
+from yk_shim.cli.check.judge import Judgement, api_version_of, judge
+from yk_shim.cli.check.labels import line_named_in, metadata_notes, misspelt
+from yk_shim.cli.check.manifests import Manifest
+from yk_shim.cli.check.nodes import Field, fields, mapping_at, text_at, text_of
+from yk_shim.cli.check.report import Note, Result
+from yk_shim.config.yaml_nodes import YamlError
+from yk_shim.model import keys
+from yk_shim.model.metadata import Source
+from yk_shim.model.policy import Verdict
+from yk_shim.model.text import quoted
+
+_RULE_KEYS = (keys.APP_ID, keys.QUEUE, keys.LEGACY_APP_ID, keys.LEGACY_QUEUE, keys.SPARK_APP_ID)
+_BY_NAME = {kind.kind.lower(): kind for kind in KINDS}
+_BUILT_IN_GROUPS = ("", "apps", "batch", "extensions", "core")
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A judged manifest, with the places of its pod's labels and annotations."""
+
+    manifest: Manifest
+    result: Result
+    judgement: Judgement
+    labels: dict[str, Field]
+    annotations: dict[str, Field]
+
+    def field_of(self, source: Source) -> Field:
+        return (self.labels if source.kind == "label" else self.annotations)[source.key]
+
+
+def is_workload(manifest: Manifest) -> bool:
+    """True also with an outdated version or a slip of case, but not for another project's Job."""
+    return manifest.kind.lower() in _BY_NAME and manifest.group_kind.group.lower() in _BUILT_IN_GROUPS
+
+
+def check_workload(manifest: Manifest, default_namespace: str, scope: Scope) -> Workload:
+    """Raises YamlError for a manifest whose pod cannot be made out."""
+    kind = _BY_NAME[manifest.kind.lower()]
+    api_version, path = api_version_of(kind), template_path(kind)
+    pod = mapping_at(manifest.node, *path)
+    if pod is None:
+        return _without_template(manifest, default_namespace, path)
+    result = manifest.new_result(manifest.namespace or default_namespace)
+    if (manifest.api_version, manifest.kind) != (api_version, kind.kind):
+        stated = f"{quoted(manifest.kind)} in {quoted(manifest.api_version)}"
+        advice = f"write apiVersion: {api_version} and kind: {kind.kind}"
+        result.notes.append(Note("reject", f"Kubernetes has no {stated}; {advice}", manifest.line))
+
+    metadata = mapping_at(pod, "metadata")
+    labels, annotations = _entries(metadata, "labels"), _entries(metadata, "annotations")
+    scheduler_name = text_at(mapping_at(pod, "spec"), "schedulerName")
+    judgement = judge(result.namespace, _texts(labels), _texts(annotations), scheduler_name, scope)
+    workload = Workload(manifest, result, judgement, labels, annotations)
+
+    # A Pod with no name is a template for Spark or Airflow, whose own parsers are more lenient than kubectl.
+    refusal: Verdict = "reject" if manifest.name or path else "warn"
+    result.notes += metadata_notes(metadata, refusal)
+    result.notes += misspelt(pod, "metadata")
+    result.notes += misspelt(mapping_at(pod, "spec"), "schedulerName")
+    if path:
+        result.notes += metadata_notes(mapping_at(manifest.node, "metadata"))
+    _add_judgement(workload)
+    result.notes[:] = sorted(dict.fromkeys(result.notes), key=lambda note: note.line or 0)
+    return workload
+
+
+def _without_template(manifest: Manifest, default_namespace: str, path: tuple[str, ...]) -> Workload:
+    """Such as a Kustomize patch. Nothing can be said about its pods, and that must not read as `ok`."""
+    if "spec" not in fields(manifest.node) and not manifest.file.in_folder:
+        raise YamlError(manifest.line, f"{manifest.title} has no spec; check the spelling and the indentation")
+    result = manifest.new_result(manifest.namespace or default_namespace)
+    advice = "check the indentation, or if this is a patch, check the output of kustomize build"
+    result.notes.append(Note("warn", f"there is no {'.'.join(path)} to check; {advice}", manifest.line))
+    return Workload(manifest, result, Judgement({}), {}, {})
+
+
+def _entries(metadata: Node | None, name: str) -> dict[str, Field]:
+    mapping = mapping_at(metadata, name)
+    entries = fields(mapping)
+    for key in _RULE_KEYS:
+        text_at(mapping, key)  # Raises for a repeated key or an unrendered value: no verdict on those is sound.
+    return entries
+
+
+def _texts(entries: dict[str, Field]) -> dict[str, str]:
+    return {key: text_of(field.value) for key, field in entries.items()}
+
+
+def _add_judgement(workload: Workload) -> None:
+    result, judgement = workload.result, workload.judgement
+    result.app_id, result.queue = judgement.app_id, judgement.queue
+    result.inconsistent = bool(judgement.conflicts)
+    if not judgement.ours:
+        result.notes.append(Note("ok", "not sent to this scheduler, so the metadata rule does not apply", result.line))
+    for note in judgement.notes:
+        result.notes.append(
+            Note(note.verdict, note.text, line_named_in(note.text, workload.annotations) or result.line)
+        )
+    for conflict in judgement.conflicts:
+        result.notes.append(Note(judgement.verdict, conflict.message, workload.field_of(conflict.losers[0]).line))
