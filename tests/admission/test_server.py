@@ -121,6 +121,30 @@ def test_an_extreme_body_is_answered_and_the_next_call_works(authorities, body, 
     assert text in first[1]
 
 
+def test_stopping_waits_for_a_call_in_progress(authorities):
+    entered, may_answer = threading.Event(), threading.Event()
+
+    def slow_app(environ, start_response):
+        entered.set()
+        assert may_answer.wait(30)
+        start_response("200 OK", [])
+        return [b"done"]
+
+    async def run():
+        with listen("127.0.0.1", 0) as listener, connect(listener, *authorities) as connection:
+            server = Server(slow_app, listener)
+            server.serve_with(issue(authorities[0]))
+            call = asyncio.create_task(asyncio.to_thread(post, connection))
+            await asyncio.to_thread(entered.wait, 30)
+            stopping = asyncio.create_task(server.stop())
+            stopped_early, _ = await asyncio.wait([stopping], timeout=0.3)
+            may_answer.set()
+            await stopping
+            return stopped_early, await call
+
+    assert asyncio.run(run()) == (set(), (200, "done"))
+
+
 def test_a_port_is_not_shared():
     with listen("127.0.0.1", 0) as first, pytest.raises(StartError, match="Address already in use; choose another"):
         listen(*first.getsockname())

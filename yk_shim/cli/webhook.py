@@ -1,5 +1,7 @@
 """`yk-shim webhook`."""
 
+import logging
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -50,3 +52,7 @@ def webhook(
             asyncio.run(run_webhook(Credentials(kubeconfig), listener, State(namespace, overrides), files))
     except (ClusterError, process.StartError) as error:
         options.fail(str(error))
+    # Granian's threads may still be letting go of Python objects, and abort the process if the interpreter is
+    # finalising meanwhile. Its own launcher also ends workers this way.
+    logging.shutdown()
+    os._exit(0)
