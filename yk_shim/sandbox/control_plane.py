@@ -50,6 +50,8 @@ class ControlPlane:
             str(find_program("kube-controller-manager")),
             f"--kubeconfig={self.kubeconfig}",
             f"--controllers={_CONTROLLERS}",
+            # As in a real cluster. The webhook lets only these accounts pass a workload's user on to its pods.
+            "--use-service-account-credentials=true",
             "--secure-port=0",
             "--leader-elect=false",
             "--kube-api-qps=200",
