@@ -25,6 +25,7 @@ class Backlog:
         self.short_of_nodes: dict[Shape, dict[Line, None]] = {}
         # Queues whose place among their siblings, and whose ancestors' places, must be worked out again.
         self._moved: dict[Queue, None] = {}
+        self.capacity_changed = False
 
     def add(self, app: Application, task: Task, shape: Shape) -> None:
         cohort = app.cohorts.get(shape)
@@ -72,12 +73,15 @@ class Backlog:
             self._seat(cohort)
 
     def rerank_queues(self, queues: Iterable[Queue]) -> None:
-        """After a change to their properties or quotas, or to the cluster's size."""
+        """After a change to their properties or quotas."""
         for queue in queues:
             _count_priority(queue, None, None)
             self._moved[queue] = None
 
     def next_line(self) -> Line | None:
+        if self.capacity_changed:  # Shares can be relative to it.
+            self._moved.update(dict.fromkeys(line.queue for line in self.lines.values()))
+            self.capacity_changed = False
         for moved in self._moved:
             for queue in moved.chain[:-1]:
                 siblings = queue.chain[1].ready_children

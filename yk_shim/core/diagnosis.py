@@ -25,9 +25,8 @@ class Diagnosis:
     def of(self, task: Task) -> Reason:
         return self.front_reason if self.front_reason and task in self.front else self.reason
 
-    @property
-    def wants_node(self) -> bool:
-        return isinstance(self.reason, NoNode) or bool(self.front)
+    def lacking_only_a_node(self, line: Line) -> int:
+        return line.size if isinstance(self.reason, NoNode) else len(self.front)
 
 
 class Diagnoser:

@@ -36,6 +36,7 @@ class Task:
     asked_queue: str | None = None
     cohort: Cohort | None = None
     node: str = ""
+    allocated_at: float = 0.0
     # Why it waits, as the pod's condition says or soon will.
     reason: Reason | None = None
     announced: tuple[str, ...] = ()
@@ -63,6 +64,8 @@ class Application:
     queue: Queue
     submitted: float
     arrival: int
+    # The UID of its first pod.
+    originator: str
     state: AppState = AppState.NEW
     history: tuple[str, ...] = ()
     tasks: dict[str, Task] = field(default_factory=dict)
@@ -75,6 +78,11 @@ class Application:
     pending: Total = field(default_factory=dict)
     cohorts: dict[Shape, Cohort] = field(default_factory=dict)
     rank: tuple[Any, ...] = ()
+    # History, which only the REST API reads: its latest states, the most that it has held at once, and
+    # amount times seconds of its ended pods, by instance type.
+    state_log: tuple[tuple[float, AppState], ...] = ()
+    peak: Total = field(default_factory=dict)
+    resource_seconds: dict[str, Total] = field(default_factory=dict)
 
     @property
     def id(self) -> str:

@@ -1,68 +1,108 @@
-"""Reservations keep a large pod from starving: one node stops taking smaller pods until it has room for it.
+"""Reservations keep large pods from starving: a node stops taking smaller pods until it has room for one.
 
-A reserved node stands partly idle, so they are few: one for each line, on at most a tenth of the nodes.
+A reserved node stands partly idle, so they are rationed. The lines that have been stuck longest get one node each,
+on a tenth of the nodes, so that every pod runs in the end. The line whose turn it is gets up to a fifth more, so
+that a queue of large pods reaches its share.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 
+from yk_shim.core.journal import Change
+from yk_shim.core.queues.order import turn_of
 from yk_shim.core.records import Line
 from yk_shim.core.state import State
 from yk_shim.fit.node import NodeRecord
 
 _WAIT_BEFORE_RESERVING = 2.0
-_NODES_PER_RESERVATION = 10
+_NODES_PER_STUCK_LINE = 10
+_NODES_PER_EXTRA = 5
+# Each takes a pass over the nodes, and a revision must fit in a slice.
+_NEW_PER_REVISION = 20
 # The pods on a reserved node may themselves wait for small pods, as a Spark driver does for its executors.
-# So a reservation lapses, and lasts twice as long the next time, until it outlasts the longest job.
+# So a line's reservations lapse, and last twice as long the next time, until they outlast the longest job.
 _FIRST_TERM = 600.0
-
-
-@dataclass(frozen=True, slots=True)
-class Reservation:
-    node: NodeRecord
-    ends: float
 
 
 class Reservations:
     def __init__(self, state: State) -> None:
-        self._nodes = state.nodes
-        self.by_line: dict[Line, Reservation] = {}
+        self._nodes, self._chronicle = state.nodes, state.chronicle
+        self.by_line: dict[Line, list[NodeRecord]] = {}
+        self.changes = 0
+        self._count = 0
+        self._ends: dict[Line, float] = {}
         self._lapses: dict[Line, int] = {}
 
-    def served(self, line: Line) -> None:
+    def served(self, line: Line, node: NodeRecord, now: float) -> None:
         self._lapses.pop(line, None)
-        self._cancel(line)
+        if held := self.by_line.get(line):
+            self._ends[line] = now + _FIRST_TERM
+            self._cancel(line, [node if node in held else held[-1]])
 
     def drop_deserted(self) -> None:
-        """Of lines whose pods have all gone, and of nodes that have."""
-        for line, reservation in list(self.by_line.items()):
-            if not line.size or reservation.node not in self._nodes.reserved:
-                self._cancel(line)
+        """Those whose pods have gone, and those whose nodes have."""
+        reserved = self._nodes.reserved
+        if self._count != len(reserved):
+            for line, held in list(self.by_line.items()):
+                self._cancel(line, [node for node in held if node not in reserved])
+        for line in [line for line, held in self.by_line.items() if line.size < len(held)]:
+            self._cancel(line, self.by_line[line][line.size :])
 
-    def revise(self, short_of_nodes: list[Line], now: float) -> float | None:
-        """Take the lines that lack only a node. Returns when to revise again if nothing else happens."""
-        wanting = dict.fromkeys(line for line in short_of_nodes if line.size and line.stuck_since is not None)
+    def revise(self, wanting: Mapping[Line, int], now: float) -> float | None:
+        """Take how many pods of each line lack only a node. Returns when to revise again if nothing happens."""
         self._lapses = {line: lapses for line, lapses in self._lapses.items() if line.size}
         self.drop_deserted()
-        for line, reservation in list(self.by_line.items()):
-            if now >= reservation.ends:
+        self._drop_useless(now)
+        since = {line: line.stuck_since for line in wanting if line.size and line.stuck_since is not None}
+        due = [line for line in since if line in self.by_line or now >= since[line] + _WAIT_BEFORE_RESERVING]
+        nodes, budget = len(self._nodes.table), self.changes + _NEW_PER_REVISION
+
+        in_turn = sorted(due, key=lambda line: turn_of(line, self._nodes.capacity))
+        first = next((line for line in in_turn if self._nodes.reservable(line.shape).any()), None)
+        for line, held in list(self.by_line.items()):
+            if line is not first:
+                self._cancel(line, held[1:])
+        for line in sorted(due, key=lambda line: (-line.shape.priority, since[line])):
+            if len(self.by_line) >= max(1, nodes // _NODES_PER_STUCK_LINE) or self.changes >= budget:
+                break
+            if line not in self.by_line:
+                self._reserve(line, now)
+        if first is not None:
+            most = min(wanting[first], first.size, (first in self.by_line) + nodes // _NODES_PER_EXTRA)
+            while len(self.by_line.get(first, ())) < most and self.changes < budget and self._reserve(first, now):
+                pass
+
+        waits = (start + _WAIT_BEFORE_RESERVING for start in since.values())
+        return min([*(end for end in waits if end > now), *self._ends.values()], default=None)
+
+    def _drop_useless(self, now: float) -> None:
+        for line, held in list(self.by_line.items()):
+            if now >= self._ends[line]:
                 self._lapses[line] = self._lapses.get(line, 0) + 1
                 line.stuck_since = now
-                self._cancel(line)
-            elif line.blocking_account() or not self._nodes.reservable(line.shape)[reservation.node.row]:
-                self._cancel(line)
+                self._cancel(line, held)
+            elif line.blocking_account():
+                self._cancel(line, held)
+            else:
+                hopeful = self._nodes.reservable(line.shape)
+                self._cancel(line, [node for node in held if not hopeful[node.row]])
 
-        most = max(1, len(self._nodes.table) // _NODES_PER_RESERVATION)
-        deadlines = []
-        for line in sorted(wanting, key=lambda line: (-line.shape.priority, line.stuck_since)):
-            due = (line.stuck_since or 0.0) + _WAIT_BEFORE_RESERVING
-            if len(self.by_line) >= most:
-                break
-            if now < due:
-                deadlines.append(due)
-            elif line not in self.by_line and (node := self._nodes.reserve(line.shape)):
-                self.by_line[line] = Reservation(node, now + _FIRST_TERM * 2 ** self._lapses.get(line, 0))
-        return min([*deadlines, *(each.ends for each in self.by_line.values())], default=None)
+    def _reserve(self, line: Line, now: float) -> bool:
+        node = self._nodes.reserve(line.shape)
+        if node is not None:
+            self.by_line.setdefault(line, []).append(node)
+            self._ends.setdefault(line, now + _FIRST_TERM * 2 ** self._lapses.get(line, 0))
+            self._chronicle.reserved(Change.ADD, node.name, line.shape.request)
+            self._count += 1
+            self.changes += 1
+        return node is not None
 
-    def _cancel(self, line: Line) -> None:
-        if reservation := self.by_line.pop(line, None):
-            self._nodes.unreserve(reservation.node)
+    def _cancel(self, line: Line, nodes: list[NodeRecord]) -> None:
+        held = self.by_line[line]
+        for node in list(nodes):
+            held.remove(node)
+            self._nodes.unreserve(node)
+            self._chronicle.reserved(Change.REMOVE, node.name, line.shape.request)
+            self._count -= 1
+            self.changes += 1
+        if not held:
+            del self.by_line[line], self._ends[line]

@@ -5,22 +5,29 @@ from collections.abc import Iterable
 from yk_shim.config.namespace_quota import NamespaceQuota
 from yk_shim.config.queues.document import QueueDocument
 from yk_shim.core.backlog import Backlog
+from yk_shim.core.chronicle import Chronicle
+from yk_shim.core.journal import Change, Journal
 from yk_shim.core.ledger import Ledger
-from yk_shim.core.queues.placement import place
+from yk_shim.core.queues.placement import PlacementError, place
 from yk_shim.core.queues.queue import Queue
 from yk_shim.core.queues.tree import QueueTree
 from yk_shim.core.records import Application, Submission, Task
+from yk_shim.fit.node import Resident
 from yk_shim.fit.nodes import Nodes
 from yk_shim.fit.shape import shape_of
 from yk_shim.lifecycle.application import APPLICATIONS, AppState
 from yk_shim.lifecycle.machine import InvariantError
+from yk_shim.model.objects import Node, ObjectMeta, Pod
+from yk_shim.model.resources import Resources
 
 
 class State:
     def __init__(self) -> None:
+        self.journal = Journal()
+        self.chronicle = Chronicle(self.journal)
         self.nodes = Nodes()
-        self.queues = QueueTree()
-        self.ledger = Ledger(self.nodes)
+        self.queues = QueueTree(self.chronicle)
+        self.ledger = Ledger(self.nodes, self.chronicle)
         self.backlog = Backlog(self.queues.root, self.nodes.capacity)
         self.tasks: dict[str, Task] = {}
         self.applications: dict[str, Application] = {}
@@ -39,13 +46,49 @@ class State:
             self.queues.namespace_quotas[namespace] = quota
         self._apply_quotas(queue for queue in self.queues if namespace in queue.namespaces)
 
+    def set_node(self, node: Node) -> None:
+        known = self.nodes.by_name.get(node.metadata.name)
+        old, old_capacity = (known.object, known.capacity) if known else (None, {})
+        if self.nodes.set_node(node):
+            record = self.nodes.by_name[node.metadata.name]
+            self.chronicle.node_seen(record, old, old_capacity)
+            self.backlog.capacity_changed |= record.capacity != old_capacity
+
+    def remove_node(self, gone: ObjectMeta) -> None:
+        if self.nodes.remove_node(gone):
+            self.chronicle.node_gone(gone.name)
+            self.backlog.capacity_changed = True
+
+    def occupy(self, pod: Pod, request: Resources) -> None:
+        """Count another scheduler's pod. Nothing tells us when it will end, so no reservation waits for it."""
+        uid, node = pod.metadata.uid, pod.spec.node_name
+        known = self.nodes.residents.get(uid)
+        if known is not None and known.request == request:
+            known.pod = pod
+            return
+        self.vacate(uid)
+        self.nodes.move_in(Resident(pod, node, request, lasting=True))
+        self.chronicle.occupied(Change.ADD, node, uid, request)
+
+    def vacate(self, uid: str) -> None:
+        if resident := self.nodes.residents.get(uid):
+            self.nodes.move_out(uid)
+            self.chronicle.occupied(Change.REMOVE, resident.node, uid, resident.request)
+
     def open_application(self, submission: Submission, first: Task) -> Application:
         """Raises PlacementError."""
-        queue = self.queues.provide(place(self.queues, submission))
-        app = self.applications[submission.app_id] = Application(submission, queue, first.created, first.arrival)
+        try:
+            queue = self.queues.provide(place(self.queues, submission))
+        except PlacementError as error:
+            self.chronicle.rejected(submission, str(error))
+            raise
+        app = self.applications[submission.app_id] = Application(
+            submission, queue, first.created, first.arrival, first.ref.uid
+        )
         self.queues.enter(app)
         self.ledger.open_accounts(app)
         self._apply_quotas([queue])
+        self.chronicle.opened(app)
         return app
 
     def close_application(self, app: Application) -> None:
@@ -65,7 +108,9 @@ class State:
 
     def leave(self, task: Task) -> None:
         app = app_of(task)
-        self.backlog.remove(task)
+        if task.cohort is not None:
+            self.chronicle.withdrawn(app, task)
+            self.backlog.remove(task)
         if task.node:
             self.release(task)
         task.app = None
@@ -75,6 +120,7 @@ class State:
 
     def enqueue(self, task: Task) -> None:
         self.backlog.add(app_of(task), task, shape_of(task.pod, task.request))
+        self.chronicle.requested(app_of(task), task)
 
     def allocate(self, task: Task, node: str) -> None:
         """Whatever the limits say: the cycle has checked them, and a pod that is bound is a fact."""
@@ -93,6 +139,7 @@ class State:
 
     def _fire(self, app: Application, event: str) -> None:
         APPLICATIONS.fire(app, event)
+        self.chronicle.entered_state(app)
         self._holdings_changed(app)
 
     def _holdings_changed(self, app: Application) -> None:

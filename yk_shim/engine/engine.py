@@ -8,6 +8,7 @@ from yk_shim.config.queues.document import QueueDocument
 from yk_shim.config.settings import Settings
 from yk_shim.core.cycle import Cycle
 from yk_shim.core.state import State
+from yk_shim.core.stopwatch import Stopwatch
 from yk_shim.engine.outbox import Outbox
 from yk_shim.engine.pods import Pods
 from yk_shim.engine.review import Review
@@ -35,17 +36,16 @@ SLICE = 16
 class Engine:
     """Pods are set aside until it is both configured and synced, so that all that run are counted first."""
 
-    def __init__(self) -> None:
+    def __init__(self, stopwatch: Stopwatch | None = None) -> None:
         self.state = State()
         self.surroundings = Surroundings()
-        self._outbox = Outbox()
+        self._outbox = Outbox(self.state.chronicle)
         self._timers = Timers()
         self.pods = Pods(self.state, self.surroundings, self._outbox, self._timers)
-        self.cycle = Cycle(self.state)
+        self.cycle = Cycle(self.state, stopwatch or Stopwatch())
         self._review = Review(self.state, self.cycle.reservations, self._outbox, self._timers)
         self._awaited: set[type] = {Configured, Synced}
         self._early_pods: dict[str, Pod] = {}
-        self._resized = False
 
     @property
     def ready(self) -> bool:
@@ -63,16 +63,12 @@ class Engine:
 
     def step(self, events: Iterable[Event], now: float, *, attempts: int = SLICE) -> list[Effect]:
         """`now` is Unix time, and never goes back. With no `attempts`, it only takes note of the events."""
-        self._timers.now = now
+        self._timers.now = self.state.journal.now = now
         changed = False
         for event in events:
             self._handle(event)
             changed = True
         changed |= self._timers.fire_due()
-        if self._resized:
-            self.state.backlog.rerank_queues(self.state.queues)
-            self._resized = False
-
         changed |= self.cycle.has_work()
         for task in self.cycle.run(attempts, now):
             self.pods.start_bind(task)
@@ -103,7 +99,7 @@ class Engine:
             case Pod():
                 self._early_pods[metadata.uid] = seen
             case Node():
-                self._resized |= self.state.nodes.set_node(seen)
+                self.state.set_node(seen)
             case Namespace():
                 self._namespace_seen(seen)
             case Claim():
@@ -120,7 +116,7 @@ class Engine:
             self._early_pods.pop(gone.uid, None)
             self.pods.gone(gone.uid)
         elif kind is Node:
-            self._resized |= self.state.nodes.remove_node(gone)
+            self.state.remove_node(gone)
         elif kind is Namespace and _is_same(namespaces.get(gone.name), gone):
             del namespaces[gone.name]
             self.state.set_namespace_quota(gone.name, None)

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from yk_shim.core.chronicle import Chronicle
 from yk_shim.core.records import Task
 from yk_shim.model.effects import Effect, MarkWaiting, RecordEvent
 from yk_shim.model.reasons import Reason
@@ -10,7 +11,8 @@ _ANNOUNCEMENTS_KEPT = 4
 
 
 class Outbox:
-    def __init__(self) -> None:
+    def __init__(self, chronicle: Chronicle) -> None:
+        self._chronicle = chronicle
         self._effects: list[Effect] = []
 
     def put(self, effect: Effect) -> None:
@@ -33,6 +35,7 @@ class Outbox:
         old, task.reason = task.reason, reason
         if reason != old and self.show_reason(task) and (old is None or old.kind != reason.kind):
             self.announce(task, *reason.event, reason.message)
+            self._chronicle.waits(task, reason.message)
 
     def show_reason(self, task: Task) -> bool:
         """Write the condition unless the pod has it. Each new version of a waiting pod is checked, so a write

@@ -8,7 +8,6 @@ from yk_shim.engine.intake import WAITING, Intake
 from yk_shim.engine.outbox import Outbox
 from yk_shim.engine.surroundings import ANTI_AFFINITY, Surroundings
 from yk_shim.engine.timers import Timers
-from yk_shim.fit.node import Resident
 from yk_shim.lifecycle.task import TASKS, TaskState
 from yk_shim.model import keys
 from yk_shim.model.effects import Bind, RecordEvent, Ref
@@ -38,7 +37,7 @@ class Pods:
         if pod.spec.scheduler_name == keys.SCHEDULER_NAME and keys.MIRROR_POD not in metadata.annotations:
             self._ours_seen(pod)
         elif node:
-            self._foreign_seen(pod)
+            self._state.occupy(pod, effective_request(pod))
         if node and self._surroundings.anti_affinities.add(pod):
             self.intake.judge_waiting()
 
@@ -46,8 +45,8 @@ class Pods:
         if task := self._state.tasks.pop(uid, None):
             self.intake.withdraw(task)
             TASKS.fire(task, "TaskFail" if task.state is TaskState.REJECTED else "CompleteTask")
-        elif uid in self._state.nodes.residents:
-            self._state.nodes.move_out(uid)
+        else:
+            self._state.vacate(uid)
         if self._surroundings.anti_affinities.remove(uid):
             self.intake.judge_held(ANTI_AFFINITY)
 
@@ -110,6 +109,7 @@ class Pods:
             if node:
                 self._state.allocate(task, node)
         self._settle_on(task, pod.spec.node_name)
+        self._state.nodes.residents[task.ref.uid].pod = pod
 
     def _settle_on(self, task: Task, node: str) -> None:
         by_us = task.state is TaskState.ALLOCATED and task.node == node
@@ -141,12 +141,3 @@ class Pods:
     def _resubmit(self, task: Task) -> None:
         TASKS.fire(task, "SubmitTask")
         self._state.enqueue(task)
-
-    def _foreign_seen(self, pod: Pod) -> None:
-        nodes, uid = self._state.nodes, pod.metadata.uid
-        # Nothing tells us when another scheduler's pod will end, so no reservation waits for one.
-        resident = Resident(uid, pod.spec.node_name, effective_request(pod), lasting=True)
-        if nodes.residents.get(uid) != resident:
-            if uid in nodes.residents:
-                nodes.move_out(uid)
-            nodes.move_in(resident)

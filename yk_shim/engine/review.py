@@ -64,20 +64,20 @@ class Review:
         lines = [line for line in self._state.backlog.lines.values() if line.parked_on is not None]
         lines.sort(key=lambda line: (-line.shape.priority, line.head.created, line.head.arrival))
         self._told = {line: told for line, told in self._told.items() if line.size}
-        diagnoser, short_of_nodes, rewrites = Diagnoser(self._state.nodes), [], 0
+        diagnoser, short_of_nodes, rewrites = Diagnoser(self._state.nodes), {}, 0
         for line in lines:
             if line.parked_on is not None:
                 diagnosis = diagnoser.diagnose(line)
-                if diagnosis.wants_node:
-                    short_of_nodes.append(line)
+                if count := diagnosis.lacking_only_a_node(line):
+                    short_of_nodes[line] = count
                 rewrites += yield from self._tell(line, diagnosis)
                 yield
 
-        timers, reserved = self._timers, dict(self._reservations.by_line)
+        timers, changes = self._timers, self._reservations.changes
         revise_at = self._reservations.revise(short_of_nodes, timers.now)
         if revise_at is not None:
             timers.set("reservations", revise_at - timers.now, self.request)
-        if reserved != self._reservations.by_line:
+        if changes != self._reservations.changes:
             self.request()
         self._rest_until = timers.now + _SHORTEST_REST + _REST_PER_LINE * len(lines) + _REST_PER_REWRITE * rewrites
 

@@ -25,7 +25,7 @@ def validate(engine: Engine) -> None:
     _check_queues(engine.state)
     for line in engine.state.backlog.lines.values():
         _check_line(engine.state, line)
-    held = {reservation.node: line.shape for line, reservation in engine.cycle.reservations.by_line.items()}
+    held = {node: line.shape for line, nodes in engine.cycle.reservations.by_line.items() for node in nodes}
     _same("the reserved nodes", engine.state.nodes.reserved, held)
 
 

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, field
 
-from yk_shim.model.objects import Node
+from yk_shim.model.objects import Node, Pod
 from yk_shim.model.resources import Resources, Total
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(eq=False, slots=True)
 class Resident:
     """A pod that is bound to a node, or about to be. `lasting` when waiting for it to end would be in vain."""
 
-    uid: str
+    pod: Pod
     node: str
     request: Resources
     lasting: bool

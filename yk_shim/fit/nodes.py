@@ -62,7 +62,8 @@ class Nodes:
 
     def move_in(self, resident: Resident) -> None:
         record = self._record(resident.node)
-        record.residents[resident.uid] = self.residents[resident.uid] = resident
+        uid = resident.pod.metadata.uid
+        record.residents[uid] = self.residents[uid] = resident
         self._count(record, resident, 1)
 
     def move_out(self, uid: str) -> None:

@@ -1,8 +1,8 @@
 """The states of an application.
 
     New -> Accepted -> Running <-> Completing -> Completed
-     +-> Rejected
 
+One that gets no queue leaves only a note of its rejection in the journal.
 Running takes one of a queue's `maxapplications`. So a Completing application that gets a new pod goes back to
 Accepted, not Running, when they are all taken.
 """
@@ -18,7 +18,6 @@ class AppState(Enum):
     RUNNING = "Running"
     COMPLETING = "Completing"
     COMPLETED = "Completed"
-    REJECTED = "Rejected"
 
 
 _S = AppState
@@ -27,7 +26,6 @@ APPLICATIONS = SharedMachine(
     AppState,
     [
         ("AcceptApplication", [_S.NEW, _S.COMPLETING], _S.ACCEPTED),
-        ("RejectApplication", [_S.NEW], _S.REJECTED),
         ("RunApplication", [_S.ACCEPTED, _S.COMPLETING], _S.RUNNING),
         ("IdleApplication", [_S.ACCEPTED, _S.RUNNING], _S.COMPLETING),
         ("CompleteApplication", [_S.COMPLETING], _S.COMPLETED),

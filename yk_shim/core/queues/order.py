@@ -3,15 +3,15 @@
 from typing import Any
 
 from yk_shim.core.queues.queue import Queue
-from yk_shim.core.records import Application
+from yk_shim.core.records import Application, Line
 from yk_shim.model.resources import Resources
 
 _INT32 = 2**31
 
 
 def application_rank(app: Application) -> tuple[Any, ...]:
-    properties, urgency = app.queue.config.properties, -(app.priority or 0)
-    turn: Any = app.submitted
+    """Its parts are lists under every policy: during a reload, ranks of the old and the new one are compared."""
+    properties, urgency, turn = app.queue.config.properties, [-float(app.priority or 0)], [app.submitted]
     if properties.sort_policy == "fair":
         guaranteed = app.queue.quota.guaranteed
         turn = sorted((amount / (guaranteed.get(name) or 1) for name, amount in app.allocated.items()), reverse=True)
@@ -24,6 +24,11 @@ def queue_rank(queue: Queue, capacity: Resources) -> tuple[Any, ...]:
     urgency, used = -(queue.priority or 0), share(queue, capacity)
     first, second = (urgency, used) if queue.chain[1].config.properties.sort_by_priority else (used, urgency)
     return first, second, -sum(queue.pending.values()), queue.path
+
+
+def turn_of(line: Line, capacity: Resources) -> tuple[Any, ...]:
+    """Where a line would stand among all lines if none were parked."""
+    return [queue_rank(queue, capacity) for queue in line.queue.chain[-2::-1]], line.cohorts.first_key()
 
 
 def share(queue: Queue, capacity: Resources) -> float:

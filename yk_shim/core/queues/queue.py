@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from yk_shim.config.queues.document import Acl, QueueConfig, Quota
 from yk_shim.core.account import Account
 from yk_shim.core.ranking import Ranking
@@ -27,6 +29,9 @@ class Queue:
         self.applications: dict[str, Application] = {}
         # How many applications each namespace has here; the namespace of the latest arrival comes last.
         self.namespaces: dict[str, int] = {}
+
+        # Since it was made: pods "allocated" and "released", and applications "Completed".
+        self.counts: Counter[str] = Counter()
 
         self.pending: Total = {}
         # How many waiting cohorts, or children, have each priority; and the one that the parent sees.

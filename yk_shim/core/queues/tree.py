@@ -9,6 +9,8 @@ from collections.abc import Iterator
 
 from yk_shim.config.namespace_quota import NamespaceQuota
 from yk_shim.config.queues.document import QueueConfig, QueueDocument, Quota, Template
+from yk_shim.core.chronicle import Chronicle
+from yk_shim.core.journal import Change
 from yk_shim.core.queues.queue import Queue
 from yk_shim.core.records import Application
 
@@ -16,7 +18,8 @@ RECOVERY = "root.@recovery@"
 
 
 class QueueTree:
-    def __init__(self) -> None:
+    def __init__(self, chronicle: Chronicle) -> None:
+        self._chronicle = chronicle
         self.document = QueueDocument(QueueConfig("root", is_parent=True))
         self.root = Queue(self.document.root, None)
         self.by_path = {self.root.path: self.root}
@@ -43,7 +46,7 @@ class QueueTree:
         queue = self.nearest(path)
         missing = path.split(".")[len(queue.chain) :]
         for depth, name in enumerate(missing, start=1):
-            queue = self._attach(QueueConfig(name, is_parent=depth < len(missing)), queue)
+            queue = self._attach(QueueConfig(name, is_parent=depth < len(missing)), queue, managed=False)
             self._configure_unlisted(queue)
         return queue
 
@@ -70,16 +73,19 @@ class QueueTree:
                 if annotated is not None and annotated.stated != Quota():
                     quota = annotated.over(quota)
                     break
-        changed, queue.quota = quota != queue.quota, quota
+        old, queue.quota = queue.quota, quota
         queue.account.max, queue.account.max_applications = quota.max, quota.max_applications
-        return changed
+        self._chronicle.quota_changed(queue, old)
+        return quota != old
 
     def _configure(self, queue: Queue, config: QueueConfig) -> None:
+        if config.is_parent != queue.config.is_parent:
+            self._chronicle.queue_changed(Change.SET, queue)
         queue.config, queue.managed, queue.draining = config, True, False
         self.apply_quota(queue)
         listed = {child.name: child for child in config.children}
         for name, child in listed.items():
-            self._configure(queue.children.get(name) or self._attach(child, queue), child)
+            self._configure(queue.children.get(name) or self._attach(child, queue, managed=True), child)
         for name, unlisted in queue.children.items():
             if name not in listed:
                 self._configure_unlisted(unlisted)
@@ -99,8 +105,10 @@ class QueueTree:
         for child in queue.children.values():
             self._configure_unlisted(child)
 
-    def _attach(self, config: QueueConfig, parent: Queue) -> Queue:
+    def _attach(self, config: QueueConfig, parent: Queue, *, managed: bool) -> Queue:
         queue = Queue(config, parent)
+        queue.managed = managed
+        self._chronicle.queue_changed(Change.ADD, queue)
         parent.children[config.name] = self.by_path[queue.path] = queue
         return queue
 
@@ -109,3 +117,4 @@ class QueueTree:
         if queue.parent is not None and not (listed or queue.applications or queue.children):
             del queue.parent.children[queue.config.name], self.by_path[queue.path]
             queue.parent.ready_children.discard(queue)
+            self._chronicle.queue_changed(Change.REMOVE, queue)

@@ -15,9 +15,12 @@ CAUSE = "reserved for a larger pod"
 def closed_rows(reserved: Mapping[NodeRecord, Shape], shape: Shape) -> list[int]:
     if shape.daemon:
         return []
-    return [
-        node.row
-        for node, holder in reserved.items()
-        if shape.priority <= holder.priority
-        and any(shape.request.get(resource, 0) < amount for resource, amount in holder.demands)
-    ]
+    # Many nodes are reserved for the very same shape, and hashing one costs more than comparing identities.
+    holders = {id(holder): holder for holder in reserved.values()}
+    closing = {key for key, holder in holders.items() if _keeps_out(holder, shape)}
+    return [node.row for node, holder in reserved.items() if id(holder) in closing]
+
+
+def _keeps_out(holder: Shape, shape: Shape) -> bool:
+    smaller = any(shape.request.get(resource, 0) < amount for resource, amount in holder.demands)
+    return smaller and shape.priority <= holder.priority

@@ -1,0 +1,124 @@
+"""Writing the journal: which entries, counts and history each change in the state leaves."""
+
+from yk_shim.config.queues.document import Quota
+from yk_shim.core.account import Account
+from yk_shim.core.journal import Change, Detail, Journal, Rejection, Subject
+from yk_shim.core.queues.queue import Queue
+from yk_shim.core.records import Application, Submission, Task
+from yk_shim.fit.node import NodeRecord
+from yk_shim.lifecycle.application import AppState
+from yk_shim.model.objects import Node
+from yk_shim.model.resources import Resources
+
+_STATE_LOG_KEPT = 32
+_INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+_STATE_DETAILS = {
+    AppState.NEW: Detail.APP_NEW,
+    AppState.ACCEPTED: Detail.APP_ACCEPTED,
+    AppState.RUNNING: Detail.APP_RUNNING,
+    AppState.COMPLETING: Detail.APP_COMPLETING,
+    AppState.COMPLETED: Detail.APP_COMPLETED,
+}
+
+
+class Chronicle:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    def opened(self, app: Application) -> None:
+        note = self._journal.note
+        self._journal.counts["New"] += 1
+        note(Subject.APPLICATION, Change.ADD, Detail.APP_NEW, app.id)
+        note(Subject.QUEUE, Change.ADD, Detail.QUEUE_APPLICATION, app.queue.path, app.id)
+        if app.group:
+            note(Subject.USER_OR_GROUP, Change.SET, Detail.GROUP_LINK, app.group, app.id)
+
+    def rejected(self, submission: Submission, message: str) -> None:
+        user = submission.user
+        self._journal.reject(submission.app_id, Rejection(self._journal.now, user.name, user.groups, message))
+
+    def entered_state(self, app: Application) -> None:
+        journal = self._journal
+        if app.state is not AppState.ACCEPTED or not app.state_log:
+            journal.counts[app.state.value] += 1
+        app.state_log = (*app.state_log[1 - _STATE_LOG_KEPT :], (journal.now, app.state))
+        journal.note(Subject.APPLICATION, Change.SET, _STATE_DETAILS[app.state], app.id)
+        if app.state is AppState.COMPLETED:
+            app.queue.counts["Completed"] += 1
+            app.resource_seconds = {}
+            journal.completed.append(app)
+            journal.note(Subject.QUEUE, Change.REMOVE, Detail.QUEUE_APPLICATION, app.queue.path, app.id)
+            journal.note(Subject.APPLICATION, Change.REMOVE, Detail.NONE, app.id)
+
+    def requested(self, app: Application, task: Task) -> None:
+        self._journal.note(Subject.APPLICATION, Change.ADD, Detail.APP_REQUEST, app.id, task.ref.uid, task.request)
+
+    def withdrawn(self, app: Application, task: Task) -> None:
+        detail = Detail.REQUEST_CANCELLED
+        self._journal.note(Subject.APPLICATION, Change.REMOVE, detail, app.id, task.ref.uid, task.request)
+
+    def allocated(self, app: Application, task: Task) -> None:
+        task.allocated_at = self._journal.now
+        for resource, amount in app.allocated.items():
+            if amount > app.peak.get(resource, 0):
+                app.peak[resource] = amount
+        self._moved(app, task, Change.ADD, Detail.APP_ALLOCATION, "allocated")
+
+    def released(self, app: Application, task: Task, node: Node | None) -> None:
+        instance_type = node.metadata.labels.get(_INSTANCE_TYPE, "UNKNOWN") if node else "UNKNOWN"
+        spent, seconds = app.resource_seconds.setdefault(instance_type, {}), int(self._journal.now - task.allocated_at)
+        for resource, amount in task.request.items():
+            spent[resource] = spent.get(resource, 0) + amount * seconds
+        self._moved(app, task, Change.REMOVE, Detail.ALLOCATION_CANCELLED, "released")
+
+    def waits(self, task: Task, message: str) -> None:
+        app_id = task.app.id if task.app else ""
+        self._journal.note(Subject.REQUEST, Change.NONE, Detail.NONE, task.ref.uid, app_id, task.request, message)
+
+    def node_seen(self, record: NodeRecord, old: Node | None, old_capacity: Resources) -> None:
+        note, name, node = self._journal.note, record.name, record.object
+        if old is None:
+            note(Subject.NODE, Change.ADD, Detail.NONE, name, resources=record.capacity)
+        elif old_capacity != record.capacity:
+            note(Subject.NODE, Change.SET, Detail.NODE_CAPACITY, name, resources=record.capacity)
+        if node and (old is None or old.spec.unschedulable != node.spec.unschedulable):
+            message = f"schedulable: {'false' if node.spec.unschedulable else 'true'}"
+            note(Subject.NODE, Change.SET, Detail.NODE_SCHEDULABLE, name, message=message)
+
+    def node_gone(self, name: str) -> None:
+        self._journal.counts["decommissioned"] += 1
+        self._journal.note(Subject.NODE, Change.REMOVE, Detail.NODE_DECOMMISSIONED, name)
+
+    def occupied(self, change: Change, node: str, uid: str, request: Resources) -> None:
+        self._journal.note(Subject.NODE, change, Detail.NODE_OCCUPIED, node, uid, request)
+
+    def reserved(self, change: Change, node: str, request: Resources) -> None:
+        self._journal.note(Subject.NODE, change, Detail.NODE_RESERVATION, node, resources=request)
+
+    def queue_changed(self, change: Change, queue: Queue) -> None:
+        """Set means that it turned from a leaf into a parent, or back."""
+        added_or_removed = Detail.NONE if queue.managed else Detail.QUEUE_DYNAMIC
+        self._journal.note(
+            Subject.QUEUE, change, Detail.QUEUE_TYPE if change is Change.SET else added_or_removed, queue.path
+        )
+
+    def quota_changed(self, queue: Queue, old: Quota) -> None:
+        note, quota = self._journal.note, queue.quota
+        if quota.max != old.max:
+            note(Subject.QUEUE, Change.SET, Detail.QUEUE_MAX, queue.path, resources=quota.max)
+        if quota.guaranteed != old.guaranteed:
+            note(Subject.QUEUE, Change.SET, Detail.QUEUE_GUARANTEED, queue.path, resources=quota.guaranteed)
+
+    def limit_changed(self, change: Change, account: Account) -> None:
+        detail = Detail.USER_LIMIT if account.kind == "user" else Detail.GROUP_LIMIT
+        self._journal.note(Subject.USER_OR_GROUP, change, detail, account.name, account.queue_path, account.max)
+
+    def _moved(self, app: Application, task: Task, change: Change, detail: Detail, count: str) -> None:
+        note, uid, request, path = self._journal.note, task.ref.uid, task.request, app.queue.path
+        self._journal.counts[count] += 1
+        app.queue.counts[count] += 1
+        note(Subject.APPLICATION, change, detail, app.id, uid, request)
+        note(Subject.NODE, change, Detail.NODE_ALLOCATION, task.node, uid, request)
+        note(Subject.USER_OR_GROUP, change, Detail.USER_USAGE, app.submission.user.name, path, request)
+        if app.group:
+            note(Subject.USER_OR_GROUP, change, Detail.GROUP_USAGE, app.group, path, request)

@@ -1,0 +1,118 @@
+"""What has happened, for people and dashboards: recent events, ended applications and running counts.
+
+No decision reads any of it, and all of it is bounded. The codes are those of YuniKorn's REST API.
+"""
+
+from collections import Counter, deque
+from enum import IntEnum
+from typing import NamedTuple
+
+from yk_shim.core.records import Application
+from yk_shim.model.resources import Resources
+
+ENDED_KEPT = 10_000
+
+
+class Subject(IntEnum):
+    REQUEST = 1
+    APPLICATION = 2
+    NODE = 3
+    QUEUE = 4
+    USER_OR_GROUP = 5
+
+
+class Change(IntEnum):
+    NONE = 0
+    SET = 1
+    ADD = 2
+    REMOVE = 3
+
+
+class Detail(IntEnum):
+    NONE = 0
+    REQUEST_CANCELLED = 100
+    APP_ALLOCATION = 200
+    APP_REQUEST = 201
+    APP_REJECTED = 202
+    APP_NEW = 203
+    APP_ACCEPTED = 204
+    APP_RUNNING = 206
+    APP_COMPLETING = 207
+    APP_COMPLETED = 208
+    NODE_DECOMMISSIONED = 300
+    NODE_SCHEDULABLE = 302
+    NODE_ALLOCATION = 303
+    NODE_CAPACITY = 304
+    NODE_OCCUPIED = 305
+    NODE_RESERVATION = 306
+    QUEUE_DYNAMIC = 401
+    QUEUE_TYPE = 402
+    QUEUE_MAX = 403
+    QUEUE_GUARANTEED = 404
+    QUEUE_APPLICATION = 405
+    ALLOCATION_CANCELLED = 500
+    USER_LIMIT = 600
+    GROUP_LIMIT = 601
+    GROUP_LINK = 602
+    USER_USAGE = 603
+    GROUP_USAGE = 604
+
+
+class Entry(NamedTuple):
+    """`resources` is never changed afterwards."""
+
+    time: float
+    subject: Subject
+    change: Change
+    detail: Detail
+    object_id: str
+    reference_id: str
+    resources: Resources | None
+    message: str
+
+
+class Rejection(NamedTuple):
+    """An application that got no queue."""
+
+    time: float
+    user: str
+    groups: tuple[str, ...]
+    message: str
+
+
+class Journal:
+    def __init__(self) -> None:
+        self.now = 0.0
+        self.entries: deque[Entry] = deque(maxlen=100_000)
+        # Entries are numbered from 0, so this is the number of the next.
+        self.written = 0
+        self.completed: deque[Application] = deque(maxlen=ENDED_KEPT)
+        self.rejected: dict[str, Rejection] = {}
+        # Since the start: applications that entered each state, and pods "allocated" and "released".
+        self.counts: Counter[str] = Counter()
+
+    def keep(self, capacity: int) -> None:
+        if capacity != self.entries.maxlen:
+            self.entries = deque(self.entries, maxlen=capacity)
+
+    def note(
+        self,
+        subject: Subject,
+        change: Change,
+        detail: Detail,
+        object_id: str,
+        reference_id: str = "",
+        resources: Resources | None = None,
+        message: str = "",
+    ) -> None:
+        self.entries.append(Entry(self.now, subject, change, detail, object_id, reference_id, resources, message))
+        self.written += 1
+
+    def reject(self, app_id: str, rejection: Rejection) -> None:
+        """The pods of one application are refused one by one; it counts once for as long as it is remembered."""
+        if self.rejected.pop(app_id, None) is None:
+            self.counts.update(("New", "Rejected"))
+            self.note(Subject.APPLICATION, Change.REMOVE, Detail.APP_REJECTED, app_id, message=rejection.message)
+        self.rejected[app_id] = rejection
+        if len(self.rejected) > ENDED_KEPT:
+            del self.rejected[next(iter(self.rejected))]
