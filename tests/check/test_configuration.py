@@ -79,5 +79,11 @@ def test_config_maps_among_the_inputs_give_the_settings_in_their_order(judged):
 
 
 def test_other_config_maps_are_skipped(judged):
-    outcome = judged(config_map(block(BAD_QUEUES), name="something-else"))
+    outcome = judged(config_map(block("- emails"), name="something-else"))
     assert (outcome.code, outcome.json) == (0, [])
+
+
+def test_queues_in_a_config_map_of_another_name_get_a_warning(judged):
+    outcome = judged(config_map(block(BAD_QUEUES), name="yunikorn-configs-7f9c"))
+    assert (outcome.code, [line for line, _ in outcome.findings]) == (0, [1, 12, 13])
+    assert "name it yunikorn-configs" in outcome.findings[0][1]

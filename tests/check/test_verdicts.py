@@ -32,6 +32,7 @@ def test_each_kind_that_the_webhook_reviews(judged, kind):
     body = {"metadata": {"name": "x", "labels": {APP_ID: "a", "applicationId": "b"}}, "spec": {}}
     for step in reversed(template_path(kind)):
         body = {step: body}
+    body.setdefault("metadata", {"name": "x"})
     outcome = judged(json.dumps({"apiVersion": f"{kind.group}/v1".lstrip("/"), "kind": kind.kind} | body))
     assert [(each["verdict"], each["appId"], each["inconsistent"]) for each in outcome.json] == [("reject", "a", True)]
 
@@ -83,7 +84,9 @@ def test_a_value_that_is_text_passes(judged, value):
         (pod("queue\u200b: root.a"), "reject", "invisible"),
         (pod("queue: null"), "warn", "as no value"),
         (conflicting().replace("labels", "lables"), "warn", 'did you mean "labels"'),
-        (pod().replace("Pod", "pod"), "reject", "write apiVersion: v1 and kind: Pod"),
+        (pod().replace("v1", "app/v1"), "reject", "write apiVersion: v1"),
+        (pod(namespace="Team"), "reject", 'refuses the namespace "Team"'),
+        (pod(namespace="007"), "reject", 'write "007"'),
         ("apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: p}\nspec: {replicas: 2}", "warn", "no spec.template"),
         (pod(annotations=["yunikorn.apache.org/user.info: alice"]), "reject", "cannot be read"),
     ],

@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from ruamel.yaml.nodes import Node, ScalarNode
 
@@ -28,8 +29,15 @@ _QUEUES_FILE, _VALUES_KEY = "queues.yaml", "yunikornDefaults"
 
 def is_configuration(manifest: Manifest) -> bool:
     if manifest.kind:
-        return manifest.group_kind == _CONFIG_MAP and manifest.name in CONFIG_MAPS
+        return manifest.group_kind == _CONFIG_MAP and (manifest.name in CONFIG_MAPS or _holds_queues(manifest))
     return _is_queue_document(manifest) or bool(fields(manifest.node).keys() & {_QUEUES_FILE, _VALUES_KEY})
+
+
+def _holds_queues(manifest: Manifest) -> bool:
+    """Such a ConfigMap is meant for us, whatever Kustomize or a slip has made of its name."""
+    data = fields(manifest.node).get("data")
+    entry = fields(data.value).get(_QUEUES_FILE) if data else None
+    return entry is not None and "partitions" in text_of(entry.value)
 
 
 def _is_queue_document(manifest: Manifest) -> bool:
@@ -45,7 +53,7 @@ class Configuration:
         self._overrides = overrides
         usable: dict[str, tuple[Manifest, ConfigMap]] = {}
         for manifest in manifests:
-            if manifest.kind and is_configuration(manifest):
+            if manifest.group_kind == _CONFIG_MAP and manifest.name in CONFIG_MAPS:
                 try:
                     config_map = _config_map(manifest)
                     read_settings(merge_entries({manifest.name: config_map}, {}))
@@ -99,6 +107,9 @@ class Configuration:
                 entries = [entry for entry in entries if entry[0] not in unpacked]
                 entries += ((key, text, Field(places[key].key, places[key].key)) for key, text in unpacked.items())
         notes += self._entry_notes(entries)
+        if manifest.name not in CONFIG_MAPS:
+            unread = f"the scheduler does not read this ConfigMap; name it {CONFIG_MAPS[-1]}"
+            return [Note("warn", unread, manifest.line), *(replace(note, verdict="warn") for note in notes)]
         denial = judge_config_map(config_map, overrides=self._overrides).denial
         if denial and all(note.verdict != "reject" for note in notes):
             notes.append(Note("reject", denial, manifest.line))

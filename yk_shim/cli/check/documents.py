@@ -15,7 +15,7 @@ from yk_shim.config.yaml_nodes import YamlError
 # Three dashes at the start of a line end a document whatever is open, so cutting there needs no parser.
 _SEPARATOR = re.compile(r"(?<![^\r\n])\ufeff?---(?:[ \t]*(?:#[^\r\n]*)?(?:\r\n|\r|\n|\Z)|[ \t]+)")
 _DIRECTIVE = re.compile(r"[\ufeff]?%(YAML|TAG) ")
-_JSON_START = re.compile(r'\ufeff?\s*(\[\s*)?\{\s*"')
+_JSON_START = re.compile(r'\ufeff?\s*(?://[^\r\n]*+\s*+)*+(\[\s*)?\{\s*"')
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,8 @@ def _parse(piece: str) -> list[Node]:
             return list(yaml_nodes.documents(piece))  # As kubectl does: YAML's flow style begins the same way.
         except YamlError as error:
             line = len(yaml_nodes.split_lines(piece[: not_json.pos]))
-            advice = yaml_nodes.stray_character_advice(piece[not_json.pos : not_json.pos + 2])
+            found = piece[not_json.pos : not_json.pos + 2]
+            advice = "remove the comment" if found in ("//", "/*") else yaml_nodes.stray_character_advice(found)
             advice = advice or "check the commas, quotes and brackets"
             raise YamlError(line, f"not valid JSON: {not_json.msg.removesuffix(' at').lower()}; {advice}") from error
 

@@ -1,4 +1,4 @@
-"""The labels and annotations that Kubernetes itself would refuse, before any webhook sees them."""
+"""The names, labels and annotations that Kubernetes itself would refuse, before any webhook sees them."""
 
 import re
 from collections.abc import Iterator
@@ -15,6 +15,10 @@ _NAME = r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
 _DNS_LABEL = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
 _VALUE = re.compile(f"({_NAME})?")
 _KEY = re.compile(rf"((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?{_NAME}")
+_NAMES = {
+    "name": (re.compile(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*"), 253, "digits, '-' and '.'"),
+    "namespace": (re.compile(_DNS_LABEL), 63, "digits and '-'"),
+}
 VALUE_RULE = "at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
 _KEY_RULE = f"use an optional lower-case prefix and '/', then {VALUE_RULE}"
 
@@ -33,6 +37,18 @@ def metadata_notes(metadata: Node | None, refusal: Verdict = "reject") -> Iterat
                 advice = f"write {quoted(word)} for the word itself"
                 yield Note("warn", f"Kubernetes reads {word} in {kind} {quoted(key)} as no value; {advice}", field.line)
     yield from misspelt(metadata, "labels", "annotations", "namespace")
+
+
+def name_notes(metadata: Node | None) -> Iterator[Note]:
+    """A namespace that is spelt wrong would also miss its annotations."""
+    for key, field in fields(metadata).items():
+        if key in _NAMES and (value := text_of(field.value)):
+            pattern, limit, characters = _NAMES[key]
+            if meaning := read_as(field.value):
+                yield Note("reject", f"Kubernetes reads the {key} as {meaning}; write {quoted(value)}", field.line)
+            elif len(value) > limit or not pattern.fullmatch(value):
+                advice = stray_character_advice(value) or f"use up to {limit} lower-case letters, {characters}"
+                yield Note("reject", f"Kubernetes refuses the {key} {quoted(value)}; {advice}", field.line)
 
 
 def misspelt(mapping: Node | None, *names: str) -> Iterator[Note]:

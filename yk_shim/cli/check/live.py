@@ -1,7 +1,7 @@
 """Auditing a cluster with nothing but list calls: each workload with its pods, as if they were created now."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -112,7 +112,8 @@ def _look_at(kind: str, stored: Json, pod: Json, scope: Scope) -> _Seen:
     metadata, spec, status = stored["metadata"], pod.get("spec", {}), stored.get("status", {})
     labels, annotations = (pod.get("metadata", {}).get(name) or {} for name in ("labels", "annotations"))
     references = (each for each in metadata.get("ownerReferences", ()) if each.get("controller"))
-    owner = next((OwnerReference(each["kind"], each["name"], each["uid"]) for each in references), None)
+    reference = next(references, None)
+    owner = OwnerReference(reference["kind"], reference["name"], reference["uid"]) if reference else None
     met = {each["type"] for each in status.get("conditions") or () if each["status"] == "True"}
     is_history = {
         "Pod": status.get("phase") in ("Succeeded", "Failed"),
@@ -145,10 +146,8 @@ def _top_owner(member: _Seen, seen: Mapping[str, _Seen]) -> OwnerReference:
 def _summarise(namespace: str, top: OwnerReference, members: list[_Seen]) -> Result | None:
     pods = sum(member.identity.kind == POD.kind for member in members)
     members.sort(key=lambda member: (member.identity != top, member.identity.kind != POD.kind, member.identity.name))
-    if members[0].identity == top and top.kind != POD.kind:
-        # Its template says what comes next; old revisions and finished runs would never let the audit pass.
-        members = [member for member in members if member.identity == top or not member.is_history]
-    members = [member for member in members if member.judgement.ours]
+    family = {member.identity for member in members}
+    members = [member for member in members if member.judgement.ours and not _is_superseded(member, family)]
     if not members:
         return None
     first = members[0].judgement
@@ -170,6 +169,12 @@ def _summarise(namespace: str, top: OwnerReference, members: list[_Seen]) -> Res
     if result.verdict == "reject" and any(member.is_bound and not member.is_history for member in members):
         result.notes.append(Note("ok", "bound pods keep running; new ones like them are refused"))
     return result
+
+
+def _is_superseded(member: _Seen, family: Container[OwnerReference]) -> bool:
+    """Its owner's template says what comes next. Old revisions and finished runs would never let the audit pass."""
+    owner = member.owner
+    return member.is_history and owner is not None and owner.kind != POD.kind and owner in family
 
 
 def _queue_change(member: _Seen) -> str | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ruamel.yaml.nodes import Node, SequenceNode
 
 from admission.review import Kind
+from admission.templates import KINDS
 from yk_shim.cli.check.documents import Document
 from yk_shim.cli.check.files import File
 from yk_shim.cli.check.nodes import fields, items, mapping_at, only, text_at
@@ -14,6 +15,7 @@ from yk_shim.config.yaml_nodes import YamlError, line_of, stray_character_advice
 from yk_shim.model.text import did_you_mean, quoted
 
 _OBJECT_KEYS = ("apiVersion", "kind", "metadata", "spec")
+_CHECKED_KINDS = sorted({kind.kind for kind in KINDS} | {"ConfigMap", "Namespace", "List"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,11 @@ class Manifest:
 
     def new_result(self, namespace: str) -> Result:
         return Result(self.kind, namespace, self.name, self.file.name, self.line)
+
+
+def is_built_in(api_version: str) -> bool:
+    """The group of a custom resource always has a dot."""
+    return "." not in api_version.rpartition("/")[0]
 
 
 def read_manifests(file: File, document: Document) -> Iterator[Manifest | YamlError]:
@@ -89,6 +96,11 @@ def _identify(unread: Manifest) -> Manifest:
             raise YamlError(present[near].line if near else line_of(node), f"the object has no {key}; {advice}")
         if advice := stray_character_advice(stated[key]):
             raise YamlError(present[key].line if key in present else line_of(node), f"{key}: {advice}")
+    # To skip a misspelt kind as one of the others would let a slip pass for a clean run.
+    may_be_a_slip = is_built_in(stated["apiVersion"]) and stated["kind"] not in _CHECKED_KINDS
+    if may_be_a_slip and (suggestion := did_you_mean(stated["kind"], _CHECKED_KINDS, cutoff=0.8)):
+        line = present["kind"].line if "kind" in present else line_of(node)
+        raise YamlError(line, f"Kubernetes has no kind {quoted(stated['kind'])}{suggestion}")
     metadata = mapping_at(node, "metadata")
     name = text_at(metadata, "name") or text_at(metadata, "generateName")
     namespace = text_at(metadata, "namespace")

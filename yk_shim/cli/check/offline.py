@@ -9,7 +9,7 @@ from yk_shim.cli.check import configuration
 from yk_shim.cli.check.documents import Document, read_documents
 from yk_shim.cli.check.files import File
 from yk_shim.cli.check.judge import describe_policy, namespace_problems
-from yk_shim.cli.check.labels import line_named_in, metadata_notes
+from yk_shim.cli.check.labels import line_named_in, metadata_notes, name_notes
 from yk_shim.cli.check.manifests import Manifest, read_manifests
 from yk_shim.cli.check.nodes import fields, mapping_at, text_of, walk
 from yk_shim.cli.check.report import Note, Remark, Report, Result
@@ -86,7 +86,7 @@ def _read(files: Iterable[File | Remark]) -> Checked:
 def _check_namespace(manifest: Manifest, namespaces: dict[str, Mapping[str, str]]) -> Result:
     result = manifest.new_result("")
     metadata = mapping_at(manifest.node, "metadata")
-    result.notes += metadata_notes(metadata)
+    result.notes += (*name_notes(metadata), *metadata_notes(metadata))
     entries = fields(mapping_at(metadata, "annotations"))
     annotations = {key: text_of(entry.value) for key, entry in entries.items()}
     for problem in namespace_problems(manifest.name, annotations):

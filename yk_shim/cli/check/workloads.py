@@ -7,8 +7,8 @@ from ruamel.yaml.nodes import Node
 from admission.scope import Scope
 from admission.templates import KINDS, template_path
 from yk_shim.cli.check.judge import Judgement, api_version_of, judge
-from yk_shim.cli.check.labels import line_named_in, metadata_notes, misspelt
-from yk_shim.cli.check.manifests import Manifest
+from yk_shim.cli.check.labels import line_named_in, metadata_notes, misspelt, name_notes
+from yk_shim.cli.check.manifests import Manifest, is_built_in
 from yk_shim.cli.check.nodes import Field, fields, mapping_at, text_at, text_of
 from yk_shim.cli.check.report import Note, Result
 from yk_shim.config.yaml_nodes import YamlError
@@ -18,8 +18,7 @@ from yk_shim.model.policy import Verdict
 from yk_shim.model.text import quoted
 
 _RULE_KEYS = (keys.APP_ID, keys.QUEUE, keys.LEGACY_APP_ID, keys.LEGACY_QUEUE, keys.SPARK_APP_ID)
-_BY_NAME = {kind.kind.lower(): kind for kind in KINDS}
-_BUILT_IN_GROUPS = ("", "apps", "batch", "extensions", "core")
+_BY_NAME = {kind.kind: kind for kind in KINDS}
 
 
 @dataclass(frozen=True)
@@ -37,22 +36,24 @@ class Workload:
 
 
 def is_workload(manifest: Manifest) -> bool:
-    """True also with an outdated version or a slip of case, but not for another project's Job."""
-    return manifest.kind.lower() in _BY_NAME and manifest.group_kind.group.lower() in _BUILT_IN_GROUPS
+    """True also with an outdated or misspelt version, but not for another project's Job."""
+    return manifest.kind in _BY_NAME and is_built_in(manifest.api_version)
 
 
 def check_workload(manifest: Manifest, default_namespace: str, scope: Scope) -> Workload:
     """Raises YamlError for a manifest whose pod cannot be made out."""
-    kind = _BY_NAME[manifest.kind.lower()]
+    kind = _BY_NAME[manifest.kind]
     api_version, path = api_version_of(kind), template_path(kind)
     pod = mapping_at(manifest.node, *path)
     if pod is None:
         return _without_template(manifest, default_namespace, path)
     result = manifest.new_result(manifest.namespace or default_namespace)
-    if (manifest.api_version, manifest.kind) != (api_version, kind.kind):
-        stated = f"{quoted(manifest.kind)} in {quoted(manifest.api_version)}"
-        advice = f"write apiVersion: {api_version} and kind: {kind.kind}"
-        result.notes.append(Note("reject", f"Kubernetes has no {stated}; {advice}", manifest.line))
+    if manifest.api_version != api_version:
+        outdated = f"Kubernetes has no {kind.kind} in {quoted(manifest.api_version)}; write apiVersion: {api_version}"
+        result.notes.append(Note("reject", outdated, manifest.line))
+    if path and not manifest.name:
+        result.notes.append(Note("reject", "Kubernetes refuses an object with no name; add one", manifest.line))
+    result.notes += name_notes(mapping_at(manifest.node, "metadata"))
 
     metadata = mapping_at(pod, "metadata")
     labels, annotations = _entries(metadata, "labels"), _entries(metadata, "annotations")
