@@ -1,8 +1,8 @@
 FROM python:3.11.13-slim-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN python -m venv /opt/yk-shim
-RUN /opt/yk-shim/bin/python -m pip install --no-cache-dir -c constraints.txt .
+RUN python -m venv --without-pip /opt/yk-shim
+RUN python -m pip --python /opt/yk-shim/bin/python install --no-cache-dir -c constraints.txt .
 
 FROM python:3.11.13-slim-bookworm
 COPY --from=build /opt/yk-shim /opt/yk-shim

@@ -10,6 +10,8 @@ from pathlib import Path
 from yk_shim import __version__
 
 ROOT = Path(__file__).parent.parent
+# Compiling to bytecode would double the time.
+QUICKER = {"PIP_COMPILE": "false", "PIP_DISABLE_PIP_VERSION_CHECK": "true"}
 
 
 def lines_after(prefix, file):
@@ -27,8 +29,7 @@ def test_the_install_steps_give_a_working_command(tmp_path):
     for step in lines_after("RUN ", "Dockerfile"):
         program, *arguments = (word.replace("/opt/yk-shim", str(prefix)) for word in shlex.split(step))
         command = [sys.executable if program == "python" else program, *arguments]
-        # Compiling to bytecode would double the time.
-        subprocess.run(command, cwd=context, check=True, env=os.environ | {"PIP_COMPILE": "false"})
+        subprocess.run(command, cwd=context, check=True, env=os.environ | QUICKER)
     shutil.rmtree(context)
 
     assert subprocess.check_output([prefix / "bin/yk-shim", "--version"], text=True) == f"yk-shim {__version__}\n"
