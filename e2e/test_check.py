@@ -96,7 +96,6 @@ def test_the_audit_shows_what_rejection_would_hit(install, api, namespace, new_n
     assert f"reject  Pod {strict.name}/early" in ran.stdout
     assert "Rejection would hit 5 workloads" in ran.stdout
     assert f"Metadata policy: warn (settings from {NAMESPACE}/yunikorn-defaults" in ran.stdout
-    print(ran.stdout)
 
     ran = check("--live", "--kubeconfig", kubeconfig, "-o", "json", "--set", "metadataPolicy.version=1.7")
     assert by_name(ran, namespace)["Deployment/web"]["verdict"] == "reject"

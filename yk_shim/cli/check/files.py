@@ -89,7 +89,7 @@ def replace_text(file: File, text: str) -> None:
     """All or nothing, through symbolic links, keeping mode and owner. Raises OSError."""
     assert file.path is not None
     target = file.path.resolve()
-    status = target.stat()
+    status = file.path.stat()
     if not stat.S_ISREG(status.st_mode):
         raise OSError("it is not a regular file")
     if not status.st_mode & 0o222 or not os.access(target, os.W_OK):

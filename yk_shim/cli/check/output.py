@@ -91,7 +91,7 @@ def _error_lines(report: Report) -> Iterator[str]:
 
 def _summary(report: Report) -> Iterator[str]:
     verdicts = Counter(result.verdict for result in report.results)
-    parts = f": {verdicts['ok']} ok, {verdicts['warn']} with warnings, {verdicts['reject']} would be refused"
+    parts = f": {verdicts['ok']:,} ok, {verdicts['warn']:,} with warnings, {verdicts['reject']:,} would be refused"
     yield typer.style(f"Checked {counted(len(report.results), 'object')}{parts if verdicts else ''}.", bold=True)
     if at_risk := sum(result.inconsistent and result.verdict == "warn" for result in report.results):
         yield f"Rejection would hit {counted(at_risk, 'workload')}; for now the policy only warns."
@@ -100,7 +100,7 @@ def _summary(report: Report) -> Iterator[str]:
     yield from _skipped(report)
     if report.fixed or report.not_fixed:
         done = "--fix would resolve" if report.only_shown else "Resolved"
-        yield f"{done} {counted(len(report.fixed), 'conflict')}, leaving {len(report.not_fixed)} for you."
+        yield f"{done} {counted(len(report.fixed), 'conflict')}, leaving {len(report.not_fixed):,} for you."
     if report.unreadable:
         yield f"The check is incomplete: {counted(len(report.unreadable), 'error')}."
     yield printable(f"Metadata policy: {report.policy}.")
