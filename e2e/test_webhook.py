@@ -63,6 +63,16 @@ def test_a_pod_is_taken_over_and_gets_a_valid_id_in_any_namespace(release, api):
     assert labels["applicationId"] == labels[APP_ID] != ""
 
 
+def test_our_own_pods_stay_with_the_default_scheduler(release, api):
+    deployments = api.get(f"/apis/apps/v1/namespaces/{NAMESPACE}/deployments")["items"]
+    schedulers = []
+    for template in (found["spec"]["template"] for found in deployments):
+        template["metadata"]["name"] = "own"
+        stored = api.send("POST", f"/api/v1/namespaces/{NAMESPACE}/pods", template, params={"dryRun": "All"}).json()
+        schedulers.append(stored["spec"]["schedulerName"])
+    assert schedulers == ["default-scheduler"] * 2
+
+
 def test_workloads_and_updates_are_judged(release, namespace):
     template = {"metadata": BAD["metadata"], "spec": BAD["spec"] | {"restartPolicy": "Never"}}
     spec = {"schedule": "@daily", "jobTemplate": {"spec": {"template": template}}}
