@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
+from wsgiref.types import WSGIEnvironment
 
 import flask
 from prometheus_client.exposition import choose_encoder
@@ -26,6 +27,17 @@ S = TypeVar("S")
 MAX_BODY_BYTES = 7 * 2**20
 _MAX_DISCARDED_MIB = 64
 _UNKNOWN_UID = "yunikorn-invalid-body"
+
+
+class _JsonReply(flask.Response):
+    """Skips werkzeug's general way of completing headers, which is slow and has nothing to add to these."""
+
+    def __init__(self, body: bytes) -> None:
+        super().__init__([body], content_type="application/json")
+        self._body = body
+
+    def get_wsgi_response(self, environ: WSGIEnvironment) -> tuple[list[bytes], str, list[tuple[str, str]]]:
+        return [self._body], self.status, [*self.headers, ("Content-Length", str(len(self._body)))]
 
 
 def create_app(state: State) -> flask.Flask:
@@ -80,7 +92,7 @@ def _review(
     except ReviewError as error:
         _note_bad_request(state, str(error))
         decision = Decision(denial=str(error))
-    reply = flask.Response(write_reply(uid, decision), content_type="application/json")
+    reply = _JsonReply(write_reply(uid, decision))
     observe(time.perf_counter() - started)
     return reply
 

@@ -47,7 +47,8 @@ class Scope:
         return self.namespaces.get(namespace, {})
 
     def namespace_problems(self, namespace: str) -> tuple[str, ...]:
-        return annotation_problems(namespace, self.annotations_of(namespace))
+        annotations = self.annotations_of(namespace)
+        return annotation_problems(namespace, annotations) if annotations else ()
 
     def takes_over(self, namespace: str, pod: Template) -> bool:
         """Whether such a pod is sent to our scheduler when it is created."""

@@ -9,11 +9,20 @@ from collections.abc import Callable
 from rich.console import Console
 
 from benchmarks.bind_rate import bind_rate
+from benchmarks.engine import engine
+from benchmarks.quota_raise import quota_raise
+from benchmarks.webhook import pod_creation, webhook_reviews
 from yk_shim.kube.errors import ClusterError
 from yk_shim.sandbox.errors import SandboxError
 
 # Each takes the factor for its sizes, and prints its own result.
-CASES: dict[str, Callable[[float, Console], None]] = {"bind-rate": bind_rate}
+CASES: dict[str, Callable[[float, Console], None]] = {
+    "bind-rate": bind_rate,
+    "engine": engine,
+    "quota-raise": quota_raise,
+    "webhook-reviews": webhook_reviews,
+    "pod-creation": pod_creation,
+}
 
 
 def main() -> None:

@@ -13,18 +13,29 @@ _ITEM = re.compile(r"(?:\\.|\{[0-9]{1,4},[0-9]{0,4}\}|\[[^\[\]]*\]|[^,])+")
 
 _WRITTEN_AS_LIST = re.compile(r"""\[?\s*["']|-\s""")
 
+_MAX_REMEMBERED, _LONGEST_REMEMBERED = 4096, 256
+
 
 @dataclass(frozen=True)
 class Patterns:
     texts: tuple[str, ...]
     compiled: tuple[Any, ...] = field(compare=False, repr=False)
+    # RE2 lets go of the GIL, so in the webhook each search also costs a switch of threads.
+    _answers: dict[str, bool] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def __bool__(self) -> bool:
         return bool(self.texts)
 
     def match(self, name: str) -> bool:
         """Whether any pattern is found anywhere in the name."""
-        return any(pattern.search(name) for pattern in self.compiled)
+        found = self._answers.get(name)
+        if found is None:
+            found = any(pattern.search(name) for pattern in self.compiled)
+            if len(self._answers) >= _MAX_REMEMBERED:
+                self._answers.clear()
+            if len(name) <= _LONGEST_REMEMBERED:
+                self._answers[name] = found
+        return found
 
 
 def parse_patterns(text: str) -> Patterns:
