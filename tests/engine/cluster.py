@@ -66,8 +66,8 @@ class Cluster:
     def node(self, name="node-1", **details):
         self.put(Node, objects.node(name, **details))
 
-    def namespace(self, name, annotations=None):
-        self.put(Namespace, {"metadata": {"name": name, "annotations": annotations or {}}})
+    def namespace(self, name, annotations=None, labels=None):
+        self.put(Namespace, {"metadata": {"name": name, "annotations": annotations or {}, "labels": labels or {}}})
 
     def pod(self, name, *, app=None, queue=None, user=None, groups=(), namespace="team", owner=None, **details):
         """Further keywords are those of `objects.pod`. A pod is an application of its own unless `app` is given."""

@@ -9,7 +9,6 @@ from yk_shim.model.events import Gone
 from yk_shim.model.objects import Claim, Node, ObjectMeta
 
 TAINT = {"key": "gpu", "value": "a100", "effect": "NoSchedule"}
-TERM = {"topologyKey": "zone", "labelSelector": {"matchLabels": {"role": "web"}}}
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
@@ -169,10 +168,6 @@ def test_node_policies(cluster, policy, nodes):
 @pytest.mark.parametrize(
     ("details", "named"),
     [
-        ({"containers": [{"ports": [{"hostPort": 80}]}]}, "host ports"),
-        ({"affinity": {"podAffinity": {REQUIRED: [TERM]}}}, "required pod affinity"),
-        ({"affinity": {"podAntiAffinity": {REQUIRED: [TERM]}}}, "required pod anti-affinity"),
-        ({"topologySpreadConstraints": [{"whenUnsatisfiable": "DoNotSchedule"}]}, "topology spread"),
         ({"volumes": [{"name": "v", "ephemeral": {}}]}, "persistent volume claims"),
         ({"volumes": [{"name": "v", "iscsi": {"iqn": "x"}}]}, "inline disk volumes"),
         ({"resourceClaims": [{"name": "gpu"}]}, "device claims"),
@@ -191,19 +186,6 @@ def test_a_soft_gang_runs_with_a_warning(cluster):
     cluster.node()
     cluster.pod("p", annotations={keys.TASK_GROUPS: "[]"})
     assert (cluster.running(), len(cluster.notes("p", "GangScheduling"))) == (["p"], 1)
-
-
-def test_another_pods_anti_affinity_is_not_ignored(cluster):
-    cluster.node(cpu="2")
-    cluster.pod("waiting", cpu="3", labels={"role": "web"})
-    loner = {"affinity": {"podAntiAffinity": {REQUIRED: [TERM]}}}
-    cluster.pod("loner", schedulerName="default-scheduler", nodeName="node-1", **loner)
-    cluster.node(cpu="9")
-    cluster.pod("elsewhere", namespace="other", labels={"role": "web"})
-    assert cluster.running() == ["loner", "elsewhere"]
-    assert "anti-affinity of pod team/loner" in cluster.why("waiting")[1]
-    cluster.delete("loner")
-    assert cluster.node_of("waiting")
 
 
 def test_a_missing_claim_is_looked_at_again_when_it_changes(cluster):

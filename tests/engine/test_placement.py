@@ -95,7 +95,8 @@ def test_a_rejection_gives_the_whole_reason(cluster):
     rules = [PROVIDED, fixed("a", filter={"groups": ["ops"]}), BY_NAMESPACE | {"create": False}]
     assert placed(cluster, rules, queue="root.org.dve", user="u1") == (
         'application "p" has no queue: '
-        'rule 1 (provided): queue root.org.dve does not exist and the rule does not create; did you mean "root.org.dev"?; '
+        "rule 1 (provided): queue root.org.dve does not exist and the rule does not create; "
+        'did you mean "root.org.dev"?; '
         'rule 2 (fixed): its filter leaves out user "u1"; '
         "rule 3 (tag): queue root.team does not exist and the rule does not create; no placement rule matched"
     )

@@ -12,14 +12,15 @@ from yk_shim.core.account import Account
 from yk_shim.core.queues.order import application_rank, queue_rank, shown_priority
 from yk_shim.core.queues.queue import Queue
 from yk_shim.core.records import Application, Cohort, Line, LineKey, Task
+from yk_shim.fit.nodes import Nodes
 from yk_shim.fit.shape import Shape
-from yk_shim.model.resources import Resources, add
+from yk_shim.model.resources import add
 
 
 class Backlog:
-    def __init__(self, root: Queue, capacity: Resources) -> None:
+    def __init__(self, root: Queue, nodes: Nodes) -> None:
         self._root = root
-        self._capacity = capacity
+        self._nodes = nodes
         self.lines: dict[LineKey, Line] = {}
         self.short_of_quota: dict[Account, dict[Line, None]] = {}
         self.short_of_nodes: dict[Shape, dict[Line, None]] = {}
@@ -86,7 +87,7 @@ class Backlog:
             for queue in moved.chain[:-1]:
                 siblings = queue.chain[1].ready_children
                 if queue.ready_lines or queue.ready_children:
-                    siblings.put(queue, queue_rank(queue, self._capacity))
+                    siblings.put(queue, queue_rank(queue, self._nodes.capacity))
                 else:
                     siblings.discard(queue)
         self._moved.clear()
@@ -102,6 +103,7 @@ class Backlog:
         if isinstance(lack, Account):
             self.short_of_quota.setdefault(lack, {})[line] = None
         else:
+            self._nodes.await_change(lack)
             self.short_of_nodes.setdefault(lack, {})[line] = None
         self._seat_line(line)
 
@@ -154,6 +156,7 @@ class Backlog:
             del self.short_of_nodes[lack][line]
             if not self.short_of_nodes[lack]:
                 del self.short_of_nodes[lack]
+                self._nodes.stop_awaiting(lack)
 
 
 def _count_priority(start: Queue, old: int | None, new: int | None) -> None:

@@ -1,9 +1,11 @@
 """The scheduling cycle: wake what could run now, then give the first in line a node, again and again."""
 
+from yk_shim.core.account import Account
 from yk_shim.core.records import Line, Task
 from yk_shim.core.reservations import Reservations
 from yk_shim.core.state import State
 from yk_shim.core.stopwatch import Stopwatch
+from yk_shim.fit.shape import Shape
 
 
 class Cycle:
@@ -12,7 +14,7 @@ class Cycle:
         self.reservations = Reservations(state)
 
     def run(self, attempts: int, now: float) -> list[Task]:
-        """The tasks that were allocated. Each attempt allocates one task or parks one line."""
+        """The tasks that were allocated. Each attempt allocates a task, parks a line or renews a shape."""
         if not self.has_work():
             return []
         allocated = []
@@ -33,22 +35,28 @@ class Cycle:
         return self._state.backlog.next_line() is not None
 
     def _attempt(self, line: Line, now: float, reading: float) -> Task | None:
-        state = self._state
-        account = line.blocking_account()
-        node = None if account else state.nodes.choose(line.shape)
-        if account is None:
-            reading = self._stopwatch.lap("no node" if node is None else "node found", reading)
-        if node is None:
-            state.backlog.park(line, account or line.shape)
-            if line.stuck_since is None:
-                line.stuck_since = now
+        state, task = self._state, line.head
+        reading = self._stopwatch.lap("application", reading)
+        if account := line.blocking_account():
+            self._park(line, account, now)
             return None
-        task = line.head
-        self._stopwatch.lap("application", reading)
+        node = state.nodes.choose(line.shape, task.pod)
+        self._stopwatch.lap("no node" if node is None else "node found", reading)
+        if node is None:
+            self._park(line, line.shape, now)
+            return None
+        if state.nodes.is_outdated(task.pod, line.shape):
+            state.reshape(task)
+            return None
         state.allocate(task, node.name)
         line.stuck_since = None
         self.reservations.served(line, node, now)
         return task
+
+    def _park(self, line: Line, lack: Account | Shape, now: float) -> None:
+        self._state.backlog.park(line, lack)
+        if line.stuck_since is None:
+            line.stuck_since = now
 
     def _wake(self) -> None:
         backlog, relieved = self._state.backlog, self._state.ledger.relieved

@@ -14,7 +14,6 @@ from yk_shim.core.queues.tree import QueueTree
 from yk_shim.core.records import Application, Submission, Task
 from yk_shim.fit.node import Resident
 from yk_shim.fit.nodes import Nodes
-from yk_shim.fit.shape import shape_of
 from yk_shim.lifecycle.application import APPLICATIONS, AppState
 from yk_shim.lifecycle.machine import InvariantError
 from yk_shim.model.objects import Node, ObjectMeta, Pod
@@ -28,7 +27,7 @@ class State:
         self.nodes = Nodes()
         self.queues = QueueTree(self.chronicle)
         self.ledger = Ledger(self.nodes, self.chronicle)
-        self.backlog = Backlog(self.queues.root, self.nodes.capacity)
+        self.backlog = Backlog(self.queues.root, self.nodes)
         self.tasks: dict[str, Task] = {}
         self.applications: dict[str, Application] = {}
 
@@ -64,7 +63,7 @@ class State:
         uid, node = pod.metadata.uid, pod.spec.node_name
         known = self.nodes.residents.get(uid)
         if known is not None and known.request == request:
-            known.pod = pod
+            self.nodes.follow(pod)
             return
         self.vacate(uid)
         self.nodes.move_in(Resident(pod, node, request, lasting=True))
@@ -119,8 +118,13 @@ class State:
             self._fire(app, "IdleApplication")
 
     def enqueue(self, task: Task) -> None:
-        self.backlog.add(app_of(task), task, shape_of(task.pod, task.request))
+        self.backlog.add(app_of(task), task, self.nodes.shape_of(task.pod, task.request))
         self.chronicle.requested(app_of(task), task)
+
+    def reshape(self, task: Task) -> None:
+        """Move a task to the line of the shape that it has now."""
+        self.backlog.remove(task)
+        self.backlog.add(app_of(task), task, self.nodes.shape_of(task.pod, task.request))
 
     def allocate(self, task: Task, node: str) -> None:
         """Whatever the limits say: the cycle has checked them, and a pod that is bound is a fact."""

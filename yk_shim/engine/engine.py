@@ -119,6 +119,7 @@ class Engine:
             self.state.remove_node(gone)
         elif kind is Namespace and _is_same(namespaces.get(gone.name), gone):
             del namespaces[gone.name]
+            self.state.nodes.set_namespace_labels(gone.name, None)
             self.state.set_namespace_quota(gone.name, None)
         elif kind is Claim and _is_same(claims.get(claim_key), gone):
             del claims[claim_key]
@@ -128,6 +129,8 @@ class Engine:
         name, annotations = namespace.metadata.name, namespace.metadata.annotations
         old = self.surroundings.namespaces.get(name)
         self.surroundings.namespaces[name] = namespace
+        if self.state.nodes.set_namespace_labels(name, namespace.metadata.labels) and old is not None:
+            self.pods.intake.judge_waiting(name)
         if old is not None and old.metadata.annotations == annotations:
             return
         quota = read_namespace_quota(annotations)

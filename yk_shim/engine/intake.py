@@ -15,7 +15,6 @@ from yk_shim.engine.outbox import Outbox
 from yk_shim.engine.rejections import INCONSISTENT, UNPLACEABLE, Rejections
 from yk_shim.engine.surroundings import POD_CHANGE, Surroundings, is_gang
 from yk_shim.engine.timers import Timers
-from yk_shim.fit.shape import shape_of
 from yk_shim.lifecycle.task import TASKS, TaskState
 from yk_shim.model.metadata import Metadata
 from yk_shim.model.objects import Namespace
@@ -101,11 +100,11 @@ class Intake:
         self._state.enqueue(task)
 
     def _follow_edits(self, task: Task) -> None:
-        """An unbound pod can be resized, and can gain tolerations."""
+        """An unbound pod can be resized or relabelled, and can gain tolerations."""
         request = effective_request(task.pod)
         if task.cohort is None:
             task.request = request
-        elif app_of(task).cohorts.get(shape_of(task.pod, request)) is not task.cohort:
+        elif app_of(task).cohorts.get(self._state.nodes.shape_of(task.pod, request)) is not task.cohort:
             self._state.backlog.remove(task)
             task.request = request
             self._state.enqueue(task)

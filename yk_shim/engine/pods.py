@@ -6,7 +6,7 @@ from yk_shim.core.records import Task
 from yk_shim.core.state import State, app_of
 from yk_shim.engine.intake import WAITING, Intake
 from yk_shim.engine.outbox import Outbox
-from yk_shim.engine.surroundings import ANTI_AFFINITY, Surroundings
+from yk_shim.engine.surroundings import Surroundings
 from yk_shim.engine.timers import Timers
 from yk_shim.lifecycle.task import TASKS, TaskState
 from yk_shim.model import keys
@@ -38,8 +38,6 @@ class Pods:
             self._ours_seen(pod)
         elif node:
             self._state.occupy(pod, effective_request(pod))
-        if node and self._surroundings.anti_affinities.add(pod):
-            self.intake.judge_waiting()
 
     def gone(self, uid: str) -> None:
         if task := self._state.tasks.pop(uid, None):
@@ -47,8 +45,6 @@ class Pods:
             TASKS.fire(task, "TaskFail" if task.state is TaskState.REJECTED else "CompleteTask")
         else:
             self._state.vacate(uid)
-        if self._surroundings.anti_affinities.remove(uid):
-            self.intake.judge_held(ANTI_AFFINITY)
 
     def start_bind(self, task: Task) -> None:
         TASKS.fire(task, "TaskAllocated")
@@ -109,7 +105,7 @@ class Pods:
             if node:
                 self._state.allocate(task, node)
         self._settle_on(task, pod.spec.node_name)
-        self._state.nodes.residents[task.ref.uid].pod = pod
+        self._state.nodes.follow(pod)
 
     def _settle_on(self, task: Task, node: str) -> None:
         by_us = task.state is TaskState.ALLOCATED and task.node == node

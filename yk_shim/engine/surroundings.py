@@ -1,16 +1,15 @@
-"""What a pod is judged against, besides queues and nodes: settings, namespaces, claims and other pods."""
+"""What a pod is judged against, besides queues and nodes: settings, namespaces and claims."""
 
 from collections.abc import Hashable, Mapping
 
 from yk_shim.config.settings import Settings
-from yk_shim.fit.unsupported import AntiAffinities, unsupported_constraints
+from yk_shim.fit.unsupported import malformed_selector, unsupported_constraints
 from yk_shim.model import keys
 from yk_shim.model.metadata import Metadata
 from yk_shim.model.objects import Claim, Namespace, Pod
 from yk_shim.model.policy import Verdict
 from yk_shim.model.reasons import Held
 
-ANTI_AFFINITY = "anti-affinity"
 POD_CHANGE = "pod change"
 
 
@@ -19,7 +18,6 @@ class Surroundings:
         self.settings = Settings()
         self.namespaces: dict[str, Namespace] = {}
         self.claims: dict[tuple[str, str], Claim] = {}
-        self.anti_affinities = AntiAffinities()
 
     def annotations_of(self, namespace: str) -> Mapping[str, str]:
         return self.namespaces[namespace].metadata.annotations if namespace in self.namespaces else {}
@@ -44,8 +42,8 @@ class Surroundings:
             unsupported.append("gang scheduling in the style Hard")
         if unsupported:
             return POD_CHANGE, _not_supported(" and ".join(unsupported))
-        if other := self.anti_affinities.repelling(pod):
-            return ANTI_AFFINITY, _not_supported(f"the required anti-affinity of pod {other} to this pod")
+        if malformed := malformed_selector(pod):
+            return POD_CHANGE, Held(malformed)
         return None
 
 

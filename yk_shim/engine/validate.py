@@ -1,7 +1,7 @@
 """Every cached total and index, worked out again the slow way. Tests call this after each step."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 from yk_shim.core.account import Account
 from yk_shim.core.ledger import accounts_counting
@@ -9,6 +9,7 @@ from yk_shim.core.queues.order import application_rank, queue_rank, shown_priori
 from yk_shim.core.records import Line
 from yk_shim.core.state import State
 from yk_shim.engine.engine import Engine
+from yk_shim.fit.node import NodeRecord
 from yk_shim.fit.nodes import Nodes
 from yk_shim.lifecycle.application import AppState
 from yk_shim.lifecycle.machine import InvariantError
@@ -46,8 +47,29 @@ def _check_nodes(nodes: Nodes) -> None:
             attainable = max(0, record.capacity.get(resource, 0) - record.lasting.get(resource, 0))
             _same(f"free {resource} of {name}", column[record.row], record.free(resource))
             _same(f"attainable {resource} of {name}", table.attainable[resource][record.row], attainable)
+    _check_counts(nodes)
     best = min(filter(None, table.records), key=lambda record: (table.preference(record), record.name), default=None)
     _same("the preferred node", table.best(table.present), best)
+
+
+def _check_counts(nodes: Nodes) -> None:
+    scene, residents = nodes.scene, [(nodes.by_name[each.node], each) for each in nodes.residents.values()]
+    marked: dict[Hashable, Counter[NodeRecord]] = {}
+    for node, resident in residents:
+        for mark in resident.marks:
+            marked.setdefault(mark, Counter())[node] += 1
+    _same("the marks", set(scene.marks.counts), set(marked))
+    expected = [(mark, scene.marks.counts[mark], counted) for mark, counted in marked.items()]
+    for question, counts in scene.census.counts.items():
+        chosen = (node for node, each in residents if question.counts(each.pod.metadata, scene.namespace_labels))
+        expected.append((question, counts, Counter(chosen)))
+    for what, counts, counted in expected:
+        _same(f"the count of {what}", counts.by_node, dict(counted))
+        _same(
+            f"the column of {what}",
+            counts.column().tolist(),
+            [counted[node] if node else 0 for node in nodes.table.records],
+        )
 
 
 def _check_tasks(engine: Engine) -> None:
@@ -117,7 +139,7 @@ def _check_line(state: State, line: Line) -> None:
     if isinstance(line.parked_on, Account):
         _same(f"whether {name} still lacks quota", line.is_blocked_by(line.parked_on), True)
     elif line.parked_on is not None:
-        _same(f"the node for parked {name}", state.nodes.choose(line.shape), None)
+        _same(f"whether a node fits parked {name}", state.nodes.fitting(line.shape).any(), False)
     else:
         _same(f"the rank of {name}", line.queue.ready_lines.key_of(line), line.cohorts.first_key())
 

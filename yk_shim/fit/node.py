@@ -1,5 +1,6 @@
 """One node and the pods that hold room on it."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from yk_shim.model.objects import Node, Pod
@@ -14,6 +15,7 @@ class Resident:
     node: str
     request: Resources
     lasting: bool
+    marks: tuple[Hashable, ...] = ()
 
 
 @dataclass(eq=False, slots=True)

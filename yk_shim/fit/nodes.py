@@ -1,33 +1,32 @@
 """The cluster's nodes: what is on them, which one a pod should get, and why none will do."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from yk_shim.fit.filters import cordon, node_affinity, reservations, resources, taints
+from yk_shim.fit import preferences, rules
+from yk_shim.fit.filters import reservations
 from yk_shim.fit.node import NodeRecord, Resident
+from yk_shim.fit.scene import Scene
 from yk_shim.fit.shape import Shape
-from yk_shim.fit.table import Mask, NodeTable
-from yk_shim.model.objects import Node, ObjectMeta
+from yk_shim.fit.table import Mask
+from yk_shim.fit.wakeups import TOPOLOGY
+from yk_shim.model.objects import Node, ObjectMeta, Pod
 from yk_shim.model.reasons import NoNode
-from yk_shim.model.resources import Total, add, from_thousandths, in_thousandths
+from yk_shim.model.resources import Resources, Total, add, from_thousandths, in_thousandths
 
-# In kube-scheduler's order; a node is counted under the first that it fails.
-_STATIC_FILTERS = (cordon, taints, node_affinity)
-_MASKS_KEPT = 2048
+_SHAPES_KEPT = 2048
 
 
 class Nodes:
     def __init__(self) -> None:
-        self.table = NodeTable()
-        self.by_name: dict[str, NodeRecord] = {}
+        self.scene = Scene()
+        self.table, self.by_name = self.scene.table, self.scene.nodes
         self.residents: dict[str, Resident] = {}
         self.capacity: Total = {}
         self.reserved: dict[NodeRecord, Shape] = {}
         # Nodes that may now take a pod that they refused before.
         self._improved: set[NodeRecord] = set()
-        # Only masks that no bind can change are kept.
-        self._static_masks: dict[bytes, Mask] = {}
         self._closed_rows: dict[Shape, list[int]] = {}
 
     def set_node(self, node: Node) -> bool:
@@ -42,8 +41,8 @@ class Nodes:
         record.capacity = from_thousandths(in_thousandths(node.status.allocatable))
         add(self.capacity, record.capacity)
         self.table.node_changed(record)
-        self._static_masks.clear()
         self._improved.add(record)
+        self.scene.wakeups.changed(TOPOLOGY)
         return True
 
     def remove_node(self, gone: ObjectMeta) -> bool:
@@ -56,14 +55,26 @@ class Nodes:
         self.table.remove(record)
         add(self.capacity, record.capacity, -1)
         record.object, record.capacity = None, {}
-        self._static_masks.clear()
         self._drop_if_unused(record)
+        self.scene.wakeups.changed(TOPOLOGY)
+        return True
+
+    def set_namespace_labels(self, namespace: str, labels: Mapping[str, str] | None) -> bool:
+        """Whether they changed, which can change the shapes of the namespace's pods."""
+        known = self.scene.namespace_labels
+        if known.get(namespace) == labels:
+            return False
+        if labels is None:
+            del known[namespace]
+        else:
+            known[namespace] = labels
+        self.scene.census.namespace_relabelled()
         return True
 
     def move_in(self, resident: Resident) -> None:
-        record = self._record(resident.node)
-        uid = resident.pod.metadata.uid
+        record, uid = self._record(resident.node), resident.pod.metadata.uid
         record.residents[uid] = self.residents[uid] = resident
+        resident.marks = rules.marks_of(self.scene, resident.pod)
         self._count(record, resident, 1)
 
     def move_out(self, uid: str) -> None:
@@ -75,32 +86,69 @@ class Nodes:
             self._improved.add(record)
         self._drop_if_unused(record)
 
-    def choose(self, shape: Shape) -> NodeRecord | None:
-        return self.table.best(self._fitting(shape))
+    def follow(self, pod: Pod) -> None:
+        """Take a newer version of a resident whose size is the same."""
+        resident, census = self.residents[pod.metadata.uid], self.scene.census
+        old, new = resident.pod.metadata, pod.metadata
+        if (old.labels, old.deletion_timestamp) == (new.labels, new.deletion_timestamp):
+            resident.pod = pod
+            return
+        census.count(self.by_name[resident.node], resident, -1)
+        resident.pod = pod
+        census.count(self.by_name[resident.node], resident, 1)
+
+    def shape_of(self, pod: Pod, request: Resources) -> Shape:
+        return rules.shape_of(self.scene, pod, request)
+
+    def is_outdated(self, pod: Pod, shape: Shape) -> bool:
+        return rules.is_outdated(self.scene, pod, shape)
+
+    def fitting(self, shape: Shape) -> Mask:
+        mask = rules.passing(self.scene, shape, self.table.free)
+        if self.reserved:
+            mask[self._closed_by_reservations(shape)] = False
+        return mask
+
+    def choose(self, shape: Shape, pod: Pod) -> NodeRecord | None:
+        return self.table.best(preferences.preferred(self.scene, shape, pod, self.fitting(shape)))
 
     def explain(self, shape: Shape) -> NoNode:
-        counts = ((cause, int(np.count_nonzero(mask))) for cause, mask in self._causes(shape))
-        return NoNode(len(self.table), tuple((cause, count) for cause, count in counts if count))
+        counts = rules.causes(self.scene, shape)
+        if closed := self._closed_by_reservations(shape):
+            counts[reservations.CAUSE] = int(rules.passing(self.scene, shape, self.table.free)[closed].sum())
+        return NoNode(len(self.table), tuple((+counts).items()), pinned=shape.daemon)
 
-    def unblocked(self, shapes: Iterable[Shape]) -> list[Shape]:
-        """Those that fit a node which improved since the last call."""
-        if not self._improved:
+    def await_change(self, shape: Shape) -> None:
+        """From now on `unblocked` knows when the shape fits."""
+        self.scene.wakeups.wait(shape, rules.topics(self.scene, shape))
+
+    def stop_awaiting(self, shape: Shape) -> None:
+        self.scene.wakeups.wait(shape, ())
+
+    def unblocked(self, shapes: Collection[Shape]) -> list[Shape]:
+        """Those of the blocked shapes that a change since the last call has made fit."""
+        wakeups = self.scene.wakeups
+        if not self._improved and not wakeups.stirred:
             return []
-        rows = [record.row for record in self._improved]
+        suspects, wakeups.stirred = wakeups.stirred, {}
+        if self._improved and shapes:
+            rows = [record.row for record in self._improved]
+            most = {resource: int(column[rows].max()) for resource, column in self.table.free.items()}
+            for shape in shapes:
+                if all(most.get(resource, 0) >= amount for resource, amount in shape.demands):
+                    suspects[shape] = None
         self._improved.clear()
-        most = {resource: int(column[rows].max()) for resource, column in self.table.free.items()}
-        return [
-            shape
-            for shape in shapes
-            if all(most.get(resource, 0) >= amount for resource, amount in shape.demands)
-            and self._fitting(shape)[rows].any()
-        ]
+        found = []
+        for shape in suspects:
+            if self.fitting(shape).any():
+                found.append(shape)
+            elif shape.needs:
+                self.await_change(shape)  # What stands in its way may be something else now.
+        return found
 
     def reservable(self, shape: Shape) -> Mask:
-        """The nodes that would take the pod if their pods ran to their end."""
-        mask = self._static_mask(shape).copy()
-        resources.narrow(mask, self.table, self.table.attainable, shape)
-        return mask
+        """The nodes where the pod lacks only room, and would have it if their pods ran to their end."""
+        return rules.passing(self.scene, shape, self.table.attainable)
 
     def reserve(self, shape: Shape) -> NodeRecord | None:
         """Take the unreserved node that is closest to having room."""
@@ -120,38 +168,10 @@ class Nodes:
             self._closed_rows.clear()
             self._improved.add(record)
 
-    def _fitting(self, shape: Shape) -> Mask:
-        mask = self._static_mask(shape).copy()
-        resources.narrow(mask, self.table, self.table.free, shape)
-        if self.reserved:
-            mask[self._closed_by_reservations(shape)] = False
-        return mask
-
-    def _causes(self, shape: Shape) -> Iterator[tuple[str, Mask]]:
-        left = self.table.present.copy()
-        for rule in _STATIC_FILTERS:
-            passing = rule.passing(self.table, shape.constraints)
-            yield rule.CAUSE, left & ~passing
-            left &= passing
-        yield from resources.causes(left, self.table, shape)
-        resources.narrow(left, self.table, self.table.free, shape)
-        yield reservations.CAUSE, left[self._closed_by_reservations(shape)]
-
-    def _static_mask(self, shape: Shape) -> Mask:
-        mask = self._static_masks.get(shape.constraints_key)
-        if mask is None:
-            mask = self.table.present.copy()
-            for rule in _STATIC_FILTERS:
-                mask &= rule.passing(self.table, shape.constraints)
-            if len(self._static_masks) >= _MASKS_KEPT:
-                self._static_masks.clear()
-            self._static_masks[shape.constraints_key] = mask
-        return mask
-
     def _closed_by_reservations(self, shape: Shape) -> list[int]:
         rows = self._closed_rows.get(shape)
         if rows is None:
-            if len(self._closed_rows) >= _MASKS_KEPT:
+            if len(self._closed_rows) >= _SHAPES_KEPT:
                 self._closed_rows.clear()
             rows = self._closed_rows[shape] = reservations.closed_rows(self.reserved, shape)
         return rows
@@ -162,6 +182,8 @@ class Nodes:
             add(record.lasting, resident.request, times)
         if record.object is not None:
             self.table.usage_changed(record, resident.request, lasting=resident.lasting)
+        self.scene.marks.count(record, resident.marks, times)
+        self.scene.census.count(record, resident, times)
 
     def _record(self, name: str) -> NodeRecord:
         if name not in self.by_name:

@@ -1,13 +1,12 @@
 """All that decides which nodes can take a pod. Pods of one shape get one answer."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 import msgspec
 
 from yk_shim.model.objects import NodeSelector, Pod, Toleration
 from yk_shim.model.resources import Resources
-
-_encode = msgspec.msgpack.Encoder(order="deterministic").encode
 
 
 class Constraints(msgspec.Struct, frozen=True, gc=False, array_like=True):
@@ -25,18 +24,10 @@ class Shape:
     priority: int
     # A DaemonSet's pod has one node to go to, and stays for as long as the node does.
     daemon: bool
+    # For each filter that has something to check, its place in the list of filters and what it is to check.
+    needs: tuple[tuple[int, Hashable], ...]
     constraints: Constraints = field(compare=False)
     request: Resources = field(compare=False)
-
-
-def shape_of(pod: Pod, request: Resources) -> Shape:
-    spec = pod.spec
-    node_affinity = spec.affinity.node_affinity if spec.affinity else None
-    constraints = Constraints(
-        spec.tolerations, spec.node_selector or {}, node_affinity.required if node_affinity else None
-    )
-    demands = tuple(sorted(request.items()))
-    return Shape(_encode(constraints), demands, spec.priority, is_daemon(pod), constraints, request)
 
 
 def is_daemon(pod: Pod) -> bool:

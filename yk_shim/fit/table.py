@@ -16,9 +16,10 @@ from yk_shim.model.objects import Node
 Mask = NDArray[np.bool_]
 Amounts = NDArray[np.int64]
 V = TypeVar("V", bound=Hashable)
+T = TypeVar("T")
 
 _GROWTH = 128
-_ATTRIBUTES_KEPT = 256
+_RESULTS_KEPT = 2048
 # A node's place in the order is its usage in the high bits and the rank of its name in the low ones.
 _NAME_BITS = 24
 _USAGE_STEPS = 2**32
@@ -31,6 +32,7 @@ class Attribute(Generic[V]):
     def __init__(self, values: Iterable[V | None]) -> None:
         self._codes: dict[V | None, int] = {}
         self._rows = np.array([self._codes.setdefault(value, len(self._codes)) for value in values], dtype=np.intp)
+        self.known: Mask = self._rows != self._codes.get(None, -1)
 
     def where(self, test: Callable[[V | None], bool]) -> Mask:
         return np.array([test(value) for value in self._codes], dtype=np.bool_)[self._rows]
@@ -39,6 +41,19 @@ class Attribute(Generic[V]):
         wanted = np.zeros(len(self._codes), dtype=np.bool_)
         wanted[[self._codes[value] for value in values if value in self._codes]] = True
         return wanted[self._rows]
+
+    def scores(self, score: Callable[[V | None], int]) -> Amounts:
+        return np.array([score(value) for value in self._codes], dtype=np.int64)[self._rows]
+
+    def domain_totals(self, counts: Amounts) -> Amounts:
+        """For each node, the sum over the nodes that share its value; 0 for a node that has none."""
+        totals = np.bincount(self._rows, weights=counts, minlength=len(self._codes)).astype(np.int64)
+        if None in self._codes:
+            totals[self._codes[None]] = 0
+        return totals[self._rows]
+
+    def distinct_values(self, among: Mask) -> int:
+        return int(np.count_nonzero(np.bincount(self._rows[among])))
 
 
 class NodeTable:
@@ -53,7 +68,9 @@ class NodeTable:
         self._order: Amounts = np.zeros(0, dtype=np.int64)
         self._name_ranks: list[int] | None = None
         self._spare_rows: list[int] = []
-        self._attributes: dict[Hashable, object] = {}
+        self._results: dict[Hashable, object] = {}
+        # Changes whenever a row is given to another node.
+        self.layout = 0
 
     def __len__(self) -> int:
         return len(self.records) - len(self._spare_rows)
@@ -65,19 +82,22 @@ class NodeTable:
         self.records[record.row] = record
         self.present[record.row] = True
         self._name_ranks = None
+        self.layout += 1
 
     def remove(self, record: NodeRecord) -> None:
         self.records[record.row] = None
         self.present[record.row] = False
         self._spare_rows.append(record.row)
         record.row = -1
+        self._results.clear()
+        self.layout += 1
 
     def set_policy(self, policy: NodePolicy) -> None:
         if policy != self.policy:
             self.policy, self._name_ranks = policy, None
 
     def node_changed(self, record: NodeRecord) -> None:
-        self._attributes.clear()
+        self._results.clear()
         for resource in record.capacity:
             if resource not in self.free:
                 for columns in (self.free, self.attainable, self.capacity):
@@ -96,14 +116,21 @@ class NodeTable:
         if self._name_ranks is not None:
             self._order[record.row] = self.preference(record) << _NAME_BITS | self._name_ranks[record.row]
 
+    def cached(self, name: Hashable, work_out: Callable[[], T]) -> T:
+        """Kept under `name` until a node changes, so only for what no bind can change."""
+        if name not in self._results:
+            if len(self._results) >= _RESULTS_KEPT:
+                self._results.clear()
+            self._results[name] = work_out()
+        return cast(T, self._results[name])
+
     def attribute(self, name: Hashable, read: Callable[[Node], V | None]) -> Attribute[V]:
-        """Kept under `name` until a node changes."""
-        if name not in self._attributes:
-            if len(self._attributes) >= _ATTRIBUTES_KEPT:
-                self._attributes.clear()
-            nodes = (record.object if record else None for record in self.records)
-            self._attributes[name] = Attribute(read(node) if node else None for node in nodes)
-        return cast(Attribute[V], self._attributes[name])
+        return self.cached(
+            name, lambda: Attribute(read(each.object) if each and each.object else None for each in self.records)
+        )
+
+    def label(self, key: str) -> Attribute[str]:
+        return self.attribute(("label", key), lambda node: node.metadata.labels.get(key))
 
     def at_least(self, columns: dict[str, Amounts], resource: str, amount: int) -> Mask:
         """A resource that no node offers has no column."""

@@ -9,6 +9,9 @@ from msgspec import Struct, field
 
 Quantities = dict[str, str]
 
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
 
 class Trimmed(Struct, frozen=True, gc=False, rename="camel", omit_defaults=True):
     pass
@@ -52,8 +55,14 @@ class NodeSelector(Trimmed, frozen=True):
     node_selector_terms: tuple[NodeSelectorTerm, ...] | None = None
 
 
+class PreferredNodeTerm(Trimmed, frozen=True):
+    weight: int = 0
+    preference: NodeSelectorTerm = NodeSelectorTerm()
+
+
 class NodeAffinity(Trimmed, frozen=True):
-    required: NodeSelector | None = field(default=None, name="requiredDuringSchedulingIgnoredDuringExecution")
+    required: NodeSelector | None = field(default=None, name=_REQUIRED)
+    preferred: tuple[PreferredNodeTerm, ...] = field(default=(), name=_PREFERRED)
 
 
 class LabelSelector(Trimmed, frozen=True):
@@ -68,8 +77,14 @@ class PodAffinityTerm(Trimmed, frozen=True):
     namespace_selector: LabelSelector | None = None
 
 
+class PreferredPodTerm(Trimmed, frozen=True):
+    weight: int = 0
+    pod_affinity_term: PodAffinityTerm = PodAffinityTerm()
+
+
 class PodAffinity(Trimmed, frozen=True):
-    required: tuple[PodAffinityTerm, ...] = field(default=(), name="requiredDuringSchedulingIgnoredDuringExecution")
+    required: tuple[PodAffinityTerm, ...] = field(default=(), name=_REQUIRED)
+    preferred: tuple[PreferredPodTerm, ...] = field(default=(), name=_PREFERRED)
 
 
 class Affinity(Trimmed, frozen=True):
@@ -80,6 +95,13 @@ class Affinity(Trimmed, frozen=True):
 
 class SpreadConstraint(Trimmed, frozen=True):
     when_unsatisfiable: str = ""
+    topology_key: str = ""
+    max_skew: int = 1
+    min_domains: int | None = None
+    label_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    node_affinity_policy: str | None = None
+    node_taints_policy: str | None = None
 
 
 class Toleration(Trimmed, frozen=True):
@@ -95,6 +117,8 @@ class Requirements(Trimmed, frozen=True):
 
 class ContainerPort(Trimmed, frozen=True):
     host_port: int = 0
+    protocol: str = ""
+    host_ip: str = field(default="", name="hostIP")
 
 
 class Container(Trimmed, frozen=True):

@@ -37,10 +37,11 @@ class Reason(ABC):
 
 @dataclass(frozen=True)
 class NoNode(Reason):
-    """`causes` counts the nodes that each one rules out."""
+    """`causes` counts the nodes that each one rules out. A `pinned` pod has its one node, so no new one would help."""
 
     nodes: int
     causes: tuple[tuple[str, int], ...]
+    pinned: bool = False
 
     @property
     def message(self) -> str:
@@ -53,7 +54,7 @@ class NoNode(Reason):
 
     @property
     def condition(self) -> str:
-        return UNSCHEDULABLE
+        return SKIPPED if self.pinned else UNSCHEDULABLE
 
     @property
     def event(self) -> EventKind:

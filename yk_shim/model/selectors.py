@@ -4,7 +4,9 @@ import re
 from collections.abc import Mapping
 
 from yk_shim.model.objects import LabelSelector, Requirement
+from yk_shim.model.text import quoted
 
+_LABEL_VALUE = re.compile(r"([A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?)?")
 _INTEGER = re.compile(r"[+-]?0*[0-9]{1,19}")
 
 
@@ -21,13 +23,31 @@ def satisfies(requirement: Requirement, value: str | None) -> bool:
     return False
 
 
-def selects(selector: LabelSelector | None, labels: Mapping[str, str]) -> bool:
+def requirements_of(selector: LabelSelector | None) -> tuple[Requirement, ...] | None:
+    if selector is None:
+        return None
+    equalities = (Requirement(key, "In", (value,)) for key, value in sorted(selector.match_labels.items()))
+    return *equalities, *selector.match_expressions
+
+
+def meets_all(requirements: tuple[Requirement, ...] | None, labels: Mapping[str, str]) -> bool:
     """No selector selects nothing, and an empty one everything."""
-    return (
-        selector is not None
-        and selector.match_labels.items() <= labels.items()
-        and all(satisfies(each, labels.get(each.key)) for each in selector.match_expressions)
-    )
+    return requirements is not None and all(satisfies(each, labels.get(each.key)) for each in requirements)
+
+
+def selects(selector: LabelSelector | None, labels: Mapping[str, str]) -> bool:
+    return meets_all(requirements_of(selector), labels)
+
+
+def fault_of(requirement: Requirement) -> str | None:
+    """Of a label selector's requirement. Pods that older API servers accepted can have one."""
+    key, operator, values = quoted(requirement.key), requirement.operator, requirement.values
+    if operator not in ("In", "NotIn", "Exists", "DoesNotExist"):
+        return f"{key} has the unknown operator {quoted(operator)}"
+    if bool(values) != (operator in ("In", "NotIn")):
+        return f"{key} {operator} {'takes no' if values else 'needs'} values"
+    bad = next((value for value in values if not _LABEL_VALUE.fullmatch(value)), None)
+    return None if bad is None else f"{key} has the value {quoted(bad)}, which no label can have"
 
 
 def _int64(text: str | None) -> int | None:

@@ -2,30 +2,38 @@
 
 import numpy as np
 
-from yk_shim.fit.shape import Constraints
+from yk_shim.fit.shape import Constraints, Shape
 from yk_shim.fit.table import Attribute, Mask, NodeTable
-from yk_shim.model.objects import NodeSelectorTerm, Requirement
+from yk_shim.model.objects import NodeSelector, NodeSelectorTerm, Requirement
 from yk_shim.model.selectors import satisfies
 
 CAUSE = "not matching the pod's node selector or affinity"
 
 
-def passing(table: NodeTable, constraints: Constraints) -> Mask:
+def passing(table: NodeTable, shape: Shape) -> Mask:
+    return table.cached(("node affinity", shape.constraints_key), lambda: _passing(table, shape.constraints))
+
+
+def selected(table: NodeTable, selector: NodeSelector) -> Mask:
+    any_term = np.zeros_like(table.present)
+    for term in selector.node_selector_terms or ():
+        any_term |= matching(table, term)
+    return any_term
+
+
+def _passing(table: NodeTable, constraints: Constraints) -> Mask:
     mask = table.present.copy()
     for key, value in constraints.node_selector.items():
-        mask &= _label(table, key).among([value])
+        mask &= table.label(key).among([value])
     if constraints.node_affinity is not None:
-        any_term = np.zeros_like(mask)
-        for term in constraints.node_affinity.node_selector_terms or ():
-            any_term |= _matching(table, term)
-        mask &= any_term
+        mask &= selected(table, constraints.node_affinity)
     return mask
 
 
-def _matching(table: NodeTable, term: NodeSelectorTerm) -> Mask:
+def matching(table: NodeTable, term: NodeSelectorTerm) -> Mask:
     mask = table.present & bool(term.match_expressions or term.match_fields)
     for requirement in term.match_expressions:
-        mask &= _meeting(_label(table, requirement.key), requirement)
+        mask &= _meeting(table.label(requirement.key), requirement)
     for requirement in term.match_fields:
         key, operator, values = requirement.key, requirement.operator, requirement.values
         well_formed = key == "metadata.name" and operator in ("In", "NotIn") and len(values) == 1
@@ -37,7 +45,3 @@ def _meeting(attribute: Attribute[str], requirement: Requirement) -> Mask:
     if requirement.operator == "In":  # A look-up, because names and host labels have as many values as nodes.
         return attribute.among(requirement.values)
     return attribute.where(lambda value: satisfies(requirement, value))
-
-
-def _label(table: NodeTable, key: str) -> Attribute[str]:
-    return table.attribute(("label", key), lambda node: node.metadata.labels.get(key))

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable
 
-from yk_shim.fit.shape import Constraints
+from yk_shim.fit.shape import Shape
 from yk_shim.fit.table import Mask, NodeTable
 from yk_shim.model.objects import Node, Taint, Toleration
 
 CAUSE = "with a taint that the pod does not tolerate"
 
 
-def passing(table: NodeTable, constraints: Constraints) -> Mask:
+def passing(table: NodeTable, shape: Shape) -> Mask:
     return table.attribute("taints", _hard_taints).where(
-        lambda taints: all(is_tolerated(taint, constraints.tolerations) for taint in taints or ())
+        lambda taints: all(is_tolerated(taint, shape.constraints.tolerations) for taint in taints or ())
     )
 
 

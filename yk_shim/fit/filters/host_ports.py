@@ -1,0 +1,46 @@
+"""Two pods on a node cannot use the same host port and protocol, unless each names another address."""
+
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+from yk_shim.fit.scene import Scene
+from yk_shim.fit.shape import Shape
+from yk_shim.fit.table import Mask
+from yk_shim.model.objects import Pod
+
+_EVERY_ADDRESS = "0.0.0.0"
+
+
+class Port(NamedTuple):
+    """As a mark with no address, it stands for the port being in use on any."""
+
+    number: int
+    protocol: str
+    address: str | None
+
+
+def need_of(scene: Scene, pod: Pod) -> tuple[Port, ...]:
+    sidecars = (each for each in pod.spec.init_containers if each.restart_policy == "Always")
+    return tuple(
+        Port(port.host_port, port.protocol or "TCP", port.host_ip or _EVERY_ADDRESS)
+        for container in (*pod.spec.containers, *sidecars)
+        for port in container.ports
+        if port.host_port > 0
+    )
+
+
+def marks_of(scene: Scene, pod: Pod) -> list[Hashable]:
+    return [mark for port in need_of(scene, pod) for mark in (port, port._replace(address=None))]
+
+
+def check(scene: Scene, shape: Shape, need: tuple[Port, ...]) -> Iterator[tuple[str, Mask]]:
+    for port in need:
+        addresses = (None,) if port.address == _EVERY_ADDRESS else (port.address, _EVERY_ADDRESS)
+        for address in addresses:
+            unused = scene.marks.column(port._replace(address=address)) == 0
+            yield f"with host port {port.number}/{port.protocol} in use", unused
+
+
+def wakes(scene: Scene, need: tuple[Port, ...]) -> tuple[Hashable, ...]:
+    """A port is freed only by a pod that leaves that node."""
+    return ()

@@ -1,0 +1,93 @@
+"""Sets of pods, as affinity terms and spread constraints describe them, and an index to find those a pod is in."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Generic, TypeVar
+
+from msgspec import Struct
+
+from yk_shim.model.objects import LabelSelector, ObjectMeta, PodAffinityTerm, Requirement
+from yk_shim.model.selectors import meets_all, requirements_of
+
+NamespaceLabels = Mapping[str, Mapping[str, str]]
+T = TypeVar("T", bound=Hashable)
+
+
+class PodSet(Struct, frozen=True, gc=False, array_like=True, cache_hash=True):
+    """Where `labels` or `namespace_labels` is None, that selector selects nothing."""
+
+    labels: tuple[Requirement, ...] | None
+    namespaces: tuple[str, ...]
+    namespace_labels: tuple[Requirement, ...] | None = None
+
+    def contains(self, pod: ObjectMeta, namespaces: NamespaceLabels) -> bool:
+        return meets_all(self.labels, pod.labels) and (
+            pod.namespace in self.namespaces or meets_all(self.namespace_labels, namespaces.get(pod.namespace, {}))
+        )
+
+    def anchors(self) -> list[Requirement]:
+        """Requirements that name the values, one of which every member has."""
+        return [requirement for requirement in self.labels or () if requirement.operator == "In"]
+
+
+class Term(Struct, frozen=True, gc=False, array_like=True, cache_hash=True):
+    pods: PodSet
+    topology_key: str
+
+
+def term_of(term: PodAffinityTerm, owner: ObjectMeta) -> Term:
+    at_home = not term.namespaces and term.namespace_selector is None
+    namespaces = (owner.namespace,) if at_home else term.namespaces
+    pods = PodSet(requirements_of(term.label_selector), namespaces, requirements_of(term.namespace_selector))
+    return Term(pods, term.topology_key)
+
+
+def peers_of(pod: ObjectMeta, selector: LabelSelector | None, match_label_keys: tuple[str, ...]) -> PodSet:
+    """The pods that a spread constraint is about."""
+    labels = requirements_of(selector)
+    if labels is not None:
+        labels += tuple(Requirement(key, "In", (pod.labels[key],)) for key in match_label_keys if key in pod.labels)
+    return PodSet(labels, (pod.namespace,))
+
+
+class AnchorIndex(Generic[T]):
+    """Items filed under a label that every pod they concern must have, so a pod meets few that do not concern it."""
+
+    def __init__(self) -> None:
+        self._by_label: dict[str, dict[str, dict[T, None]]] = {}
+        self._unanchored: dict[T, None] = {}
+        self._anchors: dict[T, Requirement | None] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._anchors)
+
+    def add(self, item: T, anchor: Requirement | None) -> None:
+        self._anchors[item] = anchor
+        if anchor is None:
+            self._unanchored[item] = None
+            return
+        for value in anchor.values:
+            self._by_label.setdefault(anchor.key, {}).setdefault(value, {})[item] = None
+
+    def remove(self, item: T) -> None:
+        anchor = self._anchors.pop(item)
+        if anchor is None:
+            del self._unanchored[item]
+            return
+        for value in set(anchor.values):
+            by_value = self._by_label[anchor.key]
+            del by_value[value][item]
+            if not by_value[value]:
+                del by_value[value]
+            if not by_value:
+                del self._by_label[anchor.key]
+
+    def crowding(self, anchor: Requirement) -> int:
+        """How many items a pod with this label already meets."""
+        by_value = self._by_label.get(anchor.key, {})
+        return sum(len(by_value.get(value, ())) for value in anchor.values)
+
+    def concerning(self, labels: Mapping[str, str]) -> Iterator[T]:
+        yield from self._unanchored
+        for key, value in labels.items():
+            if key in self._by_label:
+                yield from self._by_label[key].get(value, ())

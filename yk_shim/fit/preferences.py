@@ -1,0 +1,73 @@
+"""Soft preferences: they choose among the nodes that fit, and the node policy breaks their ties.
+
+Each kind is scaled to the same range over those nodes, and weighs what it does in kube-scheduler.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from yk_shim.fit.census import Question
+from yk_shim.fit.filters import node_affinity, taints, topology_spread
+from yk_shim.fit.pod_sets import term_of
+from yk_shim.fit.scene import Scene
+from yk_shim.fit.shape import Shape
+from yk_shim.fit.table import Mask
+from yk_shim.model.objects import Affinity, Node, Pod, Taint
+
+Scores = NDArray[np.number]
+
+_TAINT_WEIGHT, _AFFINITY_WEIGHT, _SPREAD_WEIGHT = 3, 2, 2
+
+
+def preferred(scene: Scene, shape: Shape, pod: Pod, fitting: Mask) -> Mask:
+    """Those of the fitting nodes that the pod likes best."""
+    total: Scores | None = None
+    for weight, scores in _scores(scene, shape, pod):
+        among = scores[fitting]
+        if len(among) and (span := among.max() - among.min()):
+            scaled = scores * (weight / span)
+            total = scaled if total is None else total + scaled
+    return fitting if total is None else fitting & (total >= total[fitting].max() - 1e-9)
+
+
+def _scores(scene: Scene, shape: Shape, pod: Pod) -> Iterator[tuple[int, Scores]]:
+    """Higher is better."""
+    soft_taints = scene.table.cached(("soft taints", shape.constraints_key), lambda: _untolerated(scene, shape))
+    if soft_taints is not None:
+        yield _TAINT_WEIGHT, -soft_taints
+    if affinity := pod.spec.affinity:
+        if affinity.node_affinity and affinity.node_affinity.preferred:
+            terms = affinity.node_affinity.preferred
+            yield (
+                _AFFINITY_WEIGHT,
+                np.sum([t.weight * node_affinity.matching(scene.table, t.preference) for t in terms], 0),
+            )
+        if nearness := list(_nearness(scene, pod, affinity)):
+            yield _AFFINITY_WEIGHT, np.sum(nearness, axis=0)
+    if spreads := topology_spread.need_of(scene, pod, "ScheduleAnyway"):
+        counted = list(topology_spread.domain_counts(scene, shape, spreads))
+        crowding = np.sum([totals for _, _, totals in counted], axis=0)
+        labelled = np.logical_and.reduce([scene.table.label(spread.topology_key).known for spread in spreads])
+        yield _SPREAD_WEIGHT, -np.where(labelled, crowding, crowding.max(initial=0) + 1)
+
+
+def _nearness(scene: Scene, pod: Pod, affinity: Affinity) -> Iterator[Scores]:
+    for sign, rules in ((1, affinity.pod_affinity), (-1, affinity.pod_anti_affinity)):
+        for weighted in rules.preferred if rules else ():
+            term = term_of(weighted.pod_affinity_term, pod.metadata)
+            pods = scene.census.column(Question((term.pods,)))
+            yield sign * weighted.weight * scene.table.label(term.topology_key).domain_totals(pods)
+
+
+def _untolerated(scene: Scene, shape: Shape) -> Scores | None:
+    tolerations = shape.constraints.tolerations
+    counts = scene.table.attribute("soft taints", _soft_taints).scores(
+        lambda found: sum(not taints.is_tolerated(taint, tolerations) for taint in found or ())
+    )
+    return counts if counts.any() else None
+
+
+def _soft_taints(node: Node) -> tuple[Taint, ...]:
+    return tuple(taint for taint in node.spec.taints if taint.effect == "PreferNoSchedule")

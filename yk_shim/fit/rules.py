@@ -1,0 +1,101 @@
+"""The filters together: a pod's shape, the nodes that take it, and why the others do not."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+
+import msgspec
+import numpy as np
+
+from yk_shim.fit.filters import (
+    Filter,
+    anti_affinity_of_others,
+    cordon,
+    host_ports,
+    node_affinity,
+    pod_affinity,
+    pod_anti_affinity,
+    resources,
+    taints,
+    topology_spread,
+)
+from yk_shim.fit.scene import Scene
+from yk_shim.fit.shape import Constraints, Shape, is_daemon
+from yk_shim.fit.table import Amounts, Mask
+from yk_shim.model.objects import Pod
+from yk_shim.model.resources import Resources
+
+# In kube-scheduler's order, as a node is counted under the first that it fails. Resources come after the ports.
+STATIC_FILTERS = (cordon, taints, node_affinity)
+FILTERS: tuple[Filter, ...] = (host_ports, topology_spread, pod_affinity, pod_anti_affinity, anti_affinity_of_others)
+
+_encode = msgspec.msgpack.Encoder(order="deterministic").encode
+
+
+def shape_of(scene: Scene, pod: Pod, request: Resources) -> Shape:
+    spec = pod.spec
+    by_node = spec.affinity.node_affinity if spec.affinity else None
+    constraints = Constraints(spec.tolerations, spec.node_selector or {}, by_node.required if by_node else None)
+    needs = tuple((place, need) for place, rule in enumerate(FILTERS) if (need := rule.need_of(scene, pod)))
+    demands = tuple(sorted(request.items()))
+    return Shape(_encode(constraints), demands, spec.priority, is_daemon(pod), needs, constraints, request)
+
+
+def is_outdated(scene: Scene, pod: Pod, shape: Shape) -> bool:
+    """Whether a pod has since been placed whose anti-affinity the shape does not know."""
+    terms = anti_affinity_of_others.need_of(scene, pod)
+    return bool(terms) and not any(isinstance(need, frozenset) and terms <= need for _, need in shape.needs)
+
+
+def marks_of(scene: Scene, pod: Pod) -> tuple[Hashable, ...]:
+    return *host_ports.marks_of(scene, pod), *anti_affinity_of_others.marks_of(scene, pod)
+
+
+def static_mask(scene: Scene, shape: Shape) -> Mask:
+    """Do not change it."""
+
+    def work_out() -> Mask:
+        mask = scene.table.present.copy()
+        for rule in STATIC_FILTERS:
+            mask &= rule.passing(scene.table, shape)
+        return mask
+
+    return scene.table.cached(shape.constraints_key, work_out)
+
+
+def passing(scene: Scene, shape: Shape, room: dict[str, Amounts]) -> Mask:
+    """The nodes that pass every filter, if they have this much room."""
+    mask = static_mask(scene, shape).copy()
+    resources.narrow(mask, scene.table, room, shape)
+    for place, need in shape.needs:
+        for _, passed in FILTERS[place].check(scene, shape, need):
+            mask &= passed
+    return mask
+
+
+def topics(scene: Scene, shape: Shape) -> Iterator[Hashable]:
+    for place, need in shape.needs:
+        yield from FILTERS[place].wakes(scene, need)
+
+
+def causes(scene: Scene, shape: Shape) -> Counter[str]:
+    """How many nodes each cause rules out."""
+    table, counts = scene.table, Counter[str]()
+    left = table.present.copy()
+
+    def rule_out(cause: str, passed: Mask) -> None:
+        counts[cause] += int(np.count_nonzero(left & ~passed))
+        np.logical_and(left, passed, out=left)
+
+    def apply(needs: list[tuple[int, Hashable]]) -> None:
+        for place, need in needs:
+            for cause, passed in FILTERS[place].check(scene, shape, need):
+                rule_out(cause, passed)
+
+    for rule in STATIC_FILTERS:
+        rule_out(rule.CAUSE, rule.passing(table, shape))
+    apply([each for each in shape.needs if FILTERS[each[0]] is host_ports])
+    for cause, short in resources.causes(left, table, shape):
+        counts[cause] += int(np.count_nonzero(short))
+    resources.narrow(left, table, table.free, shape)
+    apply([each for each in shape.needs if FILTERS[each[0]] is not host_ports])
+    return counts

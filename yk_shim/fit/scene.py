@@ -1,0 +1,19 @@
+"""All that a filter or a preference may look at."""
+
+from collections.abc import Mapping
+
+from yk_shim.fit.census import Census
+from yk_shim.fit.marks import Marks
+from yk_shim.fit.node import NodeRecord
+from yk_shim.fit.table import NodeTable
+from yk_shim.fit.wakeups import Wakeups
+
+
+class Scene:
+    def __init__(self) -> None:
+        self.table = NodeTable()
+        self.nodes: dict[str, NodeRecord] = {}
+        self.namespace_labels: dict[str, Mapping[str, str]] = {}
+        self.wakeups = Wakeups()
+        self.census = Census(self.table, self.nodes, self.namespace_labels, self.wakeups)
+        self.marks = Marks(self.table, self.wakeups)
