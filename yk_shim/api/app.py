@@ -4,9 +4,8 @@ import time
 from collections.abc import Callable
 
 from flask import Flask, Response
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
 
-from yk_shim.api.metrics import StatusCollector
+from yk_shim.api.metrics.exposition import CONTENT_TYPE, Exposition
 from yk_shim.api.status import Status
 
 # Counting every pod of a very large cluster at start-up is the longest that the loop is rightly busy.
@@ -15,9 +14,7 @@ _STUCK_SECONDS = 120.0
 
 def create_app(status: Callable[[], Status]) -> Flask:
     app = Flask(__name__, static_folder=None)
-    registry = CollectorRegistry()
-    registry.register(StatusCollector(status))
-    ProcessCollector(registry=registry)
+    exposition = Exposition(status)
 
     @app.get("/readyz")
     def ready() -> Response:
@@ -32,8 +29,9 @@ def create_app(status: Callable[[], Status]) -> Flask:
         )
 
     @app.get("/metrics")
+    @app.get("/ws/v1/metrics")
     def metrics() -> Response:
-        return Response(generate_latest(registry), content_type=CONTENT_TYPE_LATEST)
+        return Response(exposition.render(), content_type=CONTENT_TYPE)
 
     return app
 

@@ -2,6 +2,39 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+# In seconds; YuniKorn's buckets.
+LATENCY_BOUNDS = (0.0001, 0.001, 0.01, 0.1, 1, 10, 100, 1000)
+
+
+class Latencies(NamedTuple):
+    """`counts` has one entry for each bound and one for what is slower. They are not cumulative."""
+
+    counts: tuple[int, ...]
+    seconds: float
+
+
+class QueueFigures(NamedTuple):
+    """`resources` holds (resource, state, amount); the other two hold (state, count), and are empty for a parent."""
+
+    path: str
+    resources: tuple[tuple[str, str, int], ...]
+    applications: tuple[tuple[str, int], ...]
+    containers: tuple[tuple[str, int], ...]
+
+
+@dataclass(frozen=True)
+class Census:
+    """What takes a walk over queues, applications, pods or nodes to find out."""
+
+    queues: tuple[QueueFigures, ...] = ()
+    queues_left_out: int = 0
+    applications: Mapping[str, int] = field(default_factory=dict)
+    waiting: Mapping[str, int] = field(default_factory=dict)
+    cordoned: int = 0
+    # For each resource, how many nodes are in each tenth of usage.
+    node_usage: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -17,8 +50,13 @@ class Status:
     applications: int = 0
     pods: Mapping[str, int] = field(default_factory=dict)
     bound: int = 0
+    refused_binds: int = 0
     rejections: Mapping[str, int] = field(default_factory=dict)
     warnings: Mapping[str, int] = field(default_factory=dict)
     writes: Mapping[tuple[str, str], int] = field(default_factory=dict)
     queued_writes: Mapping[str, int] = field(default_factory=dict)
     lists: Mapping[str, int] = field(default_factory=dict)
+    # The journal's counts since the start.
+    counts: Mapping[str, int] = field(default_factory=dict)
+    latencies: Mapping[str, Latencies] = field(default_factory=dict)
+    census: Census = Census()

@@ -3,13 +3,16 @@
 import asyncio
 import time
 from collections import deque
+from collections.abc import Iterable
 
 from yk_shim.engine.engine import SLICE, Engine, Event
 from yk_shim.kube.writer import BIND, Writer
+from yk_shim.model.effects import Effect
 from yk_shim.model.events import Gone
 from yk_shim.model.objects import Pod
+from yk_shim.runtime.stopwatch import RecordingStopwatch
 
-_EVENTS_PER_SLICE = 32
+EVENTS_PER_SLICE = 32
 _LONGEST_CATCH_UP = 0.5
 # Deciding far ahead of the API server would gain nothing, and a pod that outranks these would wait behind them.
 _BINDS_AHEAD = 128
@@ -17,7 +20,10 @@ _BINDS_AHEAD = 128
 
 class Driver:
     def __init__(self) -> None:
-        self.engine = Engine()
+        self.stopwatch = RecordingStopwatch()
+        self.engine = Engine(self.stopwatch)
+        # While this stands still, so does the engine's state.
+        self.steps = 0
         self._events: deque[Event] = deque()
         self._woken = asyncio.Event()
         # Unix time that never goes back.
@@ -30,11 +36,18 @@ class Driver:
         self._events.append(event)
         self._woken.set()
 
+    def step(self, events: Iterable[Event], now: float, attempts: int) -> list[Effect]:
+        started = self.stopwatch.read()
+        effects = self.engine.step(events, now, attempts=attempts)
+        self.stopwatch.lap("step", started)
+        self.steps += 1
+        return effects
+
     async def run(self, writer: Writer) -> None:
         engine, events, caught_up = self.engine, self._events, self.now()
         while True:
             self._woken.clear()
-            batch = [events.popleft() for _ in range(min(len(events), _EVENTS_PER_SLICE))]
+            batch = [events.popleft() for _ in range(min(len(events), EVENTS_PER_SLICE))]
             for event in batch:
                 if isinstance(event, Gone) and event.kind is Pod:
                     writer.forget(event.metadata.uid)
@@ -43,7 +56,7 @@ class Driver:
                 caught_up = self.now()
             behind = bool(events) and self.now() - caught_up < _LONGEST_CATCH_UP
             held_back = writer.queued(BIND) >= _BINDS_AHEAD
-            writer.submit(engine.step(batch, self.now(), attempts=0 if behind or held_back else SLICE))
+            writer.submit(self.step(batch, self.now(), 0 if behind or held_back else SLICE))
             if events or (not held_back and engine.has_work()):
                 await asyncio.sleep(0)
             else:

@@ -21,7 +21,7 @@ from yk_shim.model.objects import Claim, KubeObject, Namespace, Node, Pod
 from yk_shim.runtime.configuration import Configuration
 from yk_shim.runtime.driver import Driver
 from yk_shim.runtime.process import until_signal
-from yk_shim.runtime.status import status_of
+from yk_shim.runtime.status import CensusTaker, status_of
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +40,7 @@ class Scheduler:
     def __init__(self, credentials: Credentials, namespace: str, overrides: Mapping[str, str]) -> None:
         self._credentials, self._namespace = credentials, namespace
         self._driver = Driver()
+        self._census = CensusTaker(self._driver)
         self._configuration = Configuration(overrides, self._driver.post)
         self._watches: list[Watch[Any]] = []
         self._writer: Writer | None = None
@@ -63,7 +64,7 @@ class Scheduler:
         watches = [self._watch(client, *watched) for watched in _WATCHED]
         self._watches = [*config_maps.watches, *watches]
         async with asyncio.TaskGroup() as tasks:
-            for job in (self._publish(), configuration.run(), config_maps.run()):
+            for job in (self._publish(), self._census.run(), configuration.run(), config_maps.run()):
                 tasks.create_task(job)
             await configuration.usable.wait()
             settings = configuration.settings
@@ -91,5 +92,7 @@ class Scheduler:
 
     async def _publish(self) -> None:
         while True:
-            self._status = status_of(self._driver.engine, self._configuration, self._watches, self._writer)
+            self._status = status_of(
+                self._driver, self._census.latest, self._configuration, self._watches, self._writer
+            )
             await asyncio.sleep(_PUBLISH_SECONDS)

@@ -1,25 +1,73 @@
 """Gathering the status that probes and metrics read."""
 
+import asyncio
 import time
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from yk_shim.api.status import Status
-from yk_shim.engine.engine import Engine
+from yk_shim.api.status import Census, Status
+from yk_shim.engine.rejections import INCONSISTENT, UNPLACEABLE
 from yk_shim.kube.watch import Watch
-from yk_shim.kube.writer import RANKS, Writer
+from yk_shim.kube.writer import BIND, EVENT, RANKS, STATUS, Writer
 from yk_shim.model.resources import PODS
 from yk_shim.model.text import printable
+from yk_shim.runtime.census import take_census
 from yk_shim.runtime.configuration import Configuration
+from yk_shim.runtime.driver import Driver
 
 # A restart seldom mends a lost watch, and costs a full list. So it is the last resort.
 _UNHEALTHY_AFTER_SECONDS = 600.0
+_SLICE_SECONDS = 0.001
+_SHORTEST_REST = 1.0
+# So that counting takes about 3% of the loop's time at most, however large the cluster.
+_REST_PER_SECOND_OF_WORK = 30
+# Counters start at 0: Prometheus sees no increase in a series that is born at 1.
+_NO_WRITES = {
+    (rank, outcome): 0
+    for rank, failure in ((BIND, "refused"), (STATUS, "outdated"), (EVENT, "dropped"))
+    for outcome in ("ok", "error", failure)
+}
+
+
+class CensusTaker:
+    """Keeps `latest` fresh, and does nothing while the engine stands still."""
+
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+        self.latest = Census()
+
+    async def run(self) -> None:
+        counted_at = None
+        while True:
+            # Before it is ready the engine has counted no pod, and would show every queue as empty.
+            if not self._driver.engine.ready:
+                await asyncio.sleep(_SHORTEST_REST / 10)
+            elif counted_at == self._driver.steps:
+                await asyncio.sleep(_SHORTEST_REST)
+            else:
+                counted_at = self._driver.steps
+                await asyncio.sleep(max(_SHORTEST_REST, _REST_PER_SECOND_OF_WORK * await self.take()))
+
+    async def take(self) -> float:
+        """Returns the seconds of work that it took."""
+        census, worked = take_census(self._driver.engine.state, self.latest), 0.0
+        while True:
+            started = time.perf_counter()
+            try:
+                while time.perf_counter() - started < _SLICE_SECONDS:
+                    next(census)
+            except StopIteration as done:
+                self.latest = done.value
+                return worked + time.perf_counter() - started
+            worked += time.perf_counter() - started
+            await asyncio.sleep(0)
 
 
 def status_of(
-    engine: Engine, configuration: Configuration, watches: Sequence[Watch[Any]], writer: Writer | None
+    driver: Driver, census: Census, configuration: Configuration, watches: Sequence[Watch[Any]], writer: Writer | None
 ) -> Status:
+    engine = driver.engine
     now, state, intake = time.monotonic(), engine.state, engine.pods.intake
     lost = [(now - watch.stale_since, watch.path) for watch in watches if watch.lists and watch.stale_since]
     seconds, path = max(lost, default=(0.0, ""))
@@ -38,11 +86,15 @@ def status_of(
         applications=len(state.applications),
         pods={"held": len(state.tasks) - waiting - placed, "waiting": waiting, "placed": placed},
         bound=engine.pods.bound,
-        rejections=dict(intake.rejections.by_reason),
+        refused_binds=engine.pods.refused_binds,
+        rejections={INCONSISTENT: 0, UNPLACEABLE: 0, **intake.rejections.by_reason},
         warnings={"app-id": 0, "queue": 0, **intake.warnings},
-        writes=dict(writer.outcomes) if writer else {},
+        writes={**_NO_WRITES, **(writer.outcomes if writer else {})},
         queued_writes={rank: writer.queued(rank) if writer else 0 for rank in RANKS},
         lists=lists,
+        counts=dict(state.journal.counts),
+        latencies=driver.stopwatch.latencies(),
+        census=census,
     )
 
 
