@@ -10,6 +10,7 @@ from rich.console import Console
 
 from benchmarks.bind_rate import bind_rate
 from benchmarks.engine import engine
+from benchmarks.metrics import metrics
 from benchmarks.quota_raise import quota_raise
 from benchmarks.webhook import pod_creation, webhook_reviews
 from yk_shim.kube.errors import ClusterError
@@ -20,6 +21,7 @@ CASES: dict[str, Callable[[float, Console], None]] = {
     "bind-rate": bind_rate,
     "engine": engine,
     "quota-raise": quota_raise,
+    "metrics": metrics,
     "webhook-reviews": webhook_reviews,
     "pod-creation": pod_creation,
 }

@@ -83,7 +83,7 @@ def measure(contender: Contender, workload: Workload) -> Result:
         version = sandbox.api.get(namespace.pods_path, limit="1")["metadata"]["resourceVersion"]
         started = time.monotonic()
         scheduler.launch()
-        times = _bind_times(sandbox.api, namespace, version, len(workload.pods), scheduler)
+        times = bind_times(sandbox.api, namespace, version, len(workload.pods), scheduler)
         events = sandbox.api.get(f"/apis/events.k8s.io/v1/namespaces/{namespace.name}/events", limit="1")
     return Result(
         pods_per_second=(len(times) - 1) / (times[-1] - times[0]),
@@ -93,7 +93,7 @@ def measure(contender: Contender, workload: Workload) -> Result:
     )
 
 
-def _bind_times(api: BlockingClient, namespace: Namespace, version: str, count: int, scheduler: Process) -> list[float]:
+def bind_times(api: BlockingClient, namespace: Namespace, version: str, count: int, scheduler: Process) -> list[float]:
     """When a watch showed each pod as bound, in order."""
     seen: dict[str, float] = {}
     while True:
