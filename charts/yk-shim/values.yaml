@@ -109,3 +109,11 @@ admissionContainerSecurityContext:
 serviceMonitor:
   enabled: false
   labels: {}
+# For the Prometheus Operator: the alerts in monitoring/.
+prometheusRule:
+  enabled: false
+  labels: {}
+# For Grafana's sidecar: the dashboard in monitoring/, in a ConfigMap labelled grafana_dashboard=1.
+grafanaDashboard:
+  enabled: false
+  labels: {}

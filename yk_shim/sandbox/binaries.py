@@ -6,6 +6,7 @@ import os
 import platform
 import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from yk_shim.sandbox.download import download
@@ -13,6 +14,8 @@ from yk_shim.sandbox.errors import SandboxError
 
 PACKAGES = ("kubernetes-server==1.34.3", "kubernetes-client==1.34.3", "etcd==3.4.16", "kubernetes-helm==4.2.0")
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "helm")
+# Each set has a folder of its own, so that the demo never fetches what only the tests need.
+_MONITORING = ("prometheus==2.34.0",), ("prometheus",)
 
 
 def find_program(name: str) -> Path:
@@ -22,11 +25,12 @@ def find_program(name: str) -> Path:
             raise SandboxError(f"KUBEBUILDER_ASSETS={assets} is not a folder; correct it or unset it")
         if own := shutil.which(name, path=assets):
             return Path(own).absolute()
-    folder = _cache_folder()
+    packages, programs = _MONITORING if name in _MONITORING[1] else (PACKAGES, PROGRAMS)
+    folder = _cache_folder(packages + programs)
     program = folder / "bin" / name
     if not program.exists():
         try:
-            _fetch(folder)
+            _fetch(folder, packages, programs)
         except OSError as error:
             raise SandboxError(
                 f"cannot store the control plane in {folder.parent}: {error.strerror or error}; "
@@ -35,13 +39,13 @@ def find_program(name: str) -> Path:
     return program
 
 
-def _cache_folder() -> Path:
+def _cache_folder(contents: Sequence[str]) -> Path:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
-    pins = hashlib.sha256(" ".join(PACKAGES + PROGRAMS).encode()).hexdigest()[:8]
+    pins = hashlib.sha256(" ".join(contents).encode()).hexdigest()[:8]
     return cache / "yk-shim" / f"control-plane-{platform.machine()}-{pins}"
 
 
-def _fetch(folder: Path) -> None:
+def _fetch(folder: Path, packages: Sequence[str], programs: Sequence[str]) -> None:
     """`folder` appears whole or not at all, and a second run waits for the first instead of fetching too."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with (folder.parent / "fetch.lock").open("w") as lock:
@@ -50,14 +54,14 @@ def _fetch(folder: Path) -> None:
         except BlockingIOError:
             print("Waiting for another run, which is fetching Kubernetes ...", file=sys.stderr)
             fcntl.flock(lock, fcntl.LOCK_EX)
-        if all((folder / "bin" / name).exists() for name in PROGRAMS):
+        if all((folder / "bin" / name).exists() for name in programs):
             return
         scratch = folder.parent / "partial"
         shutil.rmtree(scratch, ignore_errors=True)  # Left by a run that was killed.
         try:
-            prefix = download(PACKAGES, scratch)
+            prefix = download(packages, scratch)
             for program in (prefix / "bin").iterdir():
-                if program.name not in PROGRAMS:
+                if program.name not in programs:
                     program.unlink()  # Half of the size: kubelet, kubeadm and the like.
             shutil.rmtree(folder, ignore_errors=True)
             prefix.rename(folder)

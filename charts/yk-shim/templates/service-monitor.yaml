@@ -19,6 +19,8 @@ spec:
     - port: https
       path: /metrics
       scheme: https
+      # Otherwise the namespace of a verdict is renamed exported_namespace, and `namespace` is the webhook's own.
+      honorLabels: true
       # Verifying would give Prometheus the Secret that also holds the CAs' keys.
       tlsConfig:
         insecureSkipVerify: true

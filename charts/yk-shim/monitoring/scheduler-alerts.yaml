@@ -1,0 +1,105 @@
+# A Prometheus rule file. No rule depends on the name of the scrape job.
+groups:
+  - name: yk-shim-scheduler
+    rules:
+      - alert: YkShimSchedulerNotReady
+        expr: absent(yk_shim_ready == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No scheduler is ready.
+          description: >-
+            The scheduler is down, is not scraped, has no usable configuration or has lost sight of the cluster, so new
+            pods may stay Pending. Its /readyz and its log give the cause.
+      - alert: YkShimConfigInvalid
+        expr: min(yk_shim_config_valid) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The scheduler's configuration has an error.
+          description: >-
+            The last good configuration stays in force, but after a restart nothing would be scheduled. The log and
+            `yk-shim check --live` name the error.
+      - alert: YkShimPodsRejected
+        expr: sum by (reason) (increase(yk_shim_pods_rejected_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The scheduler is failing pods.
+          description: >-
+            About {{ $value | printf "%.0f" }} pods failed with {{ $labels.reason }} in 15 minutes. Each has the cause
+            in its status: `kubectl get pods -A --field-selector status.phase=Failed`.
+      - alert: YkShimBindsFailing
+        expr: >-
+          sum(rate(yk_shim_writes_total{kind="bind", outcome!="ok"}[5m]))
+          / sum(rate(yk_shim_writes_total{kind="bind"}[5m])) > 0.05
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: The API server refuses binds or does not answer them.
+          description: >-
+            {{ $value | humanizePercentage }} of binds fail. The pods' PodBindFailure events have the API server's
+            answer; check the scheduler's rights and any admission policy on pods/binding.
+      - alert: YkShimEventsDropped
+        expr: sum(increase(yk_shim_writes_total{kind="event", outcome="dropped"}[10m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Kubernetes events are being dropped.
+          description: >-
+            About {{ $value | printf "%.0f" }} events were dropped in 10 minutes. Scheduling is not affected. Either
+            the API server refuses them, which the log shows, or binds leave no time to write them.
+      - alert: YkShimPodsLackNodes
+        expr: max(yk_shim_pods_waiting{reason="no-node"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Pods have quota but no node.
+          description: >-
+            {{ $value }} pods fit no node. Their PodScheduled condition says what rules each node out. Add nodes, or
+            check the autoscaler.
+      - alert: YkShimPodsHeld
+        expr: max(yk_shim_pods_waiting{reason="held"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Pods wait for something that neither nodes nor quota would give.
+          description: >-
+            {{ $value }} pods are held, for example by a missing volume claim. Their PodScheduled condition says why.
+  - name: yk-shim-queues
+    rules:
+      - alert: YkShimQueueAtMax
+        expr: >-
+          max by (queue, resource) (yunikorn_queue_resource{state="allocated", queue!="root"})
+          / max by (queue, resource) (yunikorn_queue_resource{state="max"} > 0) >= 0.9
+          and on (queue, resource) yunikorn_queue_resource{state="pending"} > 0
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: A queue is at its max and has pods waiting.
+          description: >-
+            {{ $labels.queue }} uses {{ $value | humanizePercentage }} of its max of {{ $labels.resource }}. Raise the
+            max in queues.yaml if its pods should not wait.
+      - alert: YkShimQueueBelowGuarantee
+        expr: >-
+          max by (queue, resource) (yunikorn_queue_resource{state="allocated"})
+          / max by (queue, resource) (yunikorn_queue_resource{state="guaranteed"} > 0) < 0.9
+          and on (queue, resource) yunikorn_queue_resource{state="pending"} > 0
+          unless on (queue)
+          max by (queue, resource) (yunikorn_queue_resource{state="allocated"})
+          / max by (queue, resource) (yunikorn_queue_resource{state="guaranteed"} > 0) >= 0.9
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A queue has pods waiting although it has reached none of its guarantees.
+          description: >-
+            {{ $labels.queue }} holds {{ $value | humanizePercentage }} of its guaranteed {{ $labels.resource }}. Its
+            pods' PodScheduled condition says whether nodes or a limit are the cause.
+      - alert: YkShimQueuesUnreported
+        expr: max(yk_shim_queues_unreported) > 0
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: Some queues have no metrics, and so no alerts.
+          description: >-
+            {{ $value }} queues are past the limit on the number of queues reported or on the length of a path. The
+            REST API still shows them.
