@@ -164,7 +164,7 @@ def test_each_stage_of_an_attempt_is_timed(cluster):
     scrape = cluster.scrape()
     for name, count in (("scheduling_latency", 4), ("trynode_latency", 2), ("trynode_evaluation", 3)):
         assert scrape.by(None, f"{SCHEDULER}{name}_milliseconds_count") == {None: count}
-    assert scrape.by("level", f"{SCHEDULER}node_sorting_latency_milliseconds_count") == {"queue": 4, "app": 2}
+    assert scrape.by("level", f"{SCHEDULER}node_sorting_latency_milliseconds_count") == {"queue": 4, "app": 4}
 
 
 def test_latencies_are_seconds_in_yunikorns_buckets():
