@@ -15,7 +15,8 @@ from yk_shim.engine.validate import validate
 from yk_shim.model import keys
 from yk_shim.model.effects import Bind, FailPod, MarkWaiting, RecordEvent
 from yk_shim.model.events import BindDone, BindRefused, Gone, Seen, Synced
-from yk_shim.model.objects import Claim, Namespace, Node, Pod
+from yk_shim.model.objects import Namespace, Node, Pod
+from yk_shim.model.storage import STORAGE_KINDS
 from yk_shim.sandbox import objects
 
 BY_NAME = [{"name": "provided"}, {"name": "tag", "value": "namespace", "create": True}]
@@ -35,7 +36,7 @@ def queue(name, *children, most=None, guaranteed=None, **more):
 class Cluster:
     def __init__(self):
         self.now = 1_800_000_000.0
-        self.objects = {kind: {} for kind in (Namespace, Node, Claim, Pod)}
+        self.objects = {kind: {} for kind in (Namespace, Node, *STORAGE_KINDS, Pod)}
         self.events = defaultdict(list)
         self.effects = []
         self.bind_order = []

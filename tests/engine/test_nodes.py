@@ -6,7 +6,7 @@ from tests.engine.cluster import document
 from yk_shim.model import keys
 from yk_shim.model.effects import MarkWaiting
 from yk_shim.model.events import Gone
-from yk_shim.model.objects import Claim, Node, ObjectMeta
+from yk_shim.model.objects import Node, ObjectMeta
 
 TAINT = {"key": "gpu", "value": "a100", "effect": "NoSchedule"}
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -168,8 +168,6 @@ def test_node_policies(cluster, policy, nodes):
 @pytest.mark.parametrize(
     ("details", "named"),
     [
-        ({"volumes": [{"name": "v", "ephemeral": {}}]}, "persistent volume claims"),
-        ({"volumes": [{"name": "v", "iscsi": {"iqn": "x"}}]}, "inline disk volumes"),
         ({"resourceClaims": [{"name": "gpu"}]}, "device claims"),
         ({"annotations": {keys.TASK_GROUPS: "[]", keys.GANG_PARAMETERS: "gangSchedulingStyle=Hard"}}, "gang"),
     ],
@@ -186,16 +184,6 @@ def test_a_soft_gang_runs_with_a_warning(cluster):
     cluster.node()
     cluster.pod("p", annotations={keys.TASK_GROUPS: "[]"})
     assert (cluster.running(), len(cluster.notes("p", "GangScheduling"))) == (["p"], 1)
-
-
-def test_a_missing_claim_is_looked_at_again_when_it_changes(cluster):
-    cluster.pod("p", volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}])
-    assert cluster.why("p")[1] == "persistent volume claim team/data does not exist; create it"
-    claim = {"name": "data", "namespace": "team"}
-    cluster.put(Claim, {"metadata": claim | {"deletionTimestamp": "2027-01-01T00:00:00Z"}})
-    assert cluster.why("p")[1] == "persistent volume claim team/data is being deleted"
-    cluster.put(Claim, {"metadata": claim})
-    assert cluster.why("p")[1].startswith("not supported yet: persistent volume claims")
 
 
 def test_a_gated_pod_takes_no_room_until_its_gates_go(cluster):

@@ -1,5 +1,7 @@
 """The scheduling cycle: wake what could run now, then give the first in line a node, again and again."""
 
+from collections.abc import Callable
+
 from yk_shim.core.account import Account
 from yk_shim.core.records import Line, Task
 from yk_shim.core.reservations import Reservations
@@ -13,21 +15,19 @@ class Cycle:
         self._state, self._stopwatch = state, stopwatch
         self.reservations = Reservations(state)
 
-    def run(self, attempts: int, now: float) -> list[Task]:
-        """The tasks that were allocated. Each attempt allocates a task, parks a line or renews a shape."""
+    def run(self, attempts: int, now: float, allocated: Callable[[Task], None]) -> None:
+        """Each attempt parks a line, renews a shape, or allocates a task and hands it over before the next."""
         if not self.has_work():
-            return []
-        allocated = []
+            return
         for _ in range(attempts):
             started = self._stopwatch.read()
             line = self._state.backlog.next_line()
             if line is None:
                 break
             if task := self._attempt(line, now, self._stopwatch.lap("queue", started)):
-                allocated.append(task)
+                allocated(task)
                 self._wake()
             self._stopwatch.lap("attempt", started)
-        return allocated
 
     def has_work(self) -> bool:
         self.reservations.drop_deserted()

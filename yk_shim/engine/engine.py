@@ -16,9 +16,10 @@ from yk_shim.engine.surroundings import Surroundings
 from yk_shim.engine.timers import Timers
 from yk_shim.model import keys
 from yk_shim.model.effects import Effect, RecordEvent, Ref
-from yk_shim.model.events import BindDone, BindRefused, BindStalled, Gone, Seen, Synced
-from yk_shim.model.objects import Claim, KubeObject, Namespace, Node, ObjectMeta, Pod
+from yk_shim.model.events import BindDone, BindRefused, BindStalled, Gone, Seen, Synced, VolumeWriteFailed
+from yk_shim.model.objects import KubeObject, Namespace, Node, ObjectMeta, Pod
 from yk_shim.model.policy import namespace_policy_problem
+from yk_shim.model.storage import STORAGE_KINDS
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +28,7 @@ class Configured:
     queues: QueueDocument
 
 
-Event = Seen | Gone | Synced | Configured | BindDone | BindRefused | BindStalled
+Event = Seen | Gone | Synced | Configured | BindDone | BindRefused | BindStalled | VolumeWriteFailed
 
 # A placement takes about 0.1 ms, so this many make a slice of about 2 ms.
 SLICE = 16
@@ -38,7 +39,7 @@ class Engine:
 
     def __init__(self, stopwatch: Stopwatch | None = None) -> None:
         self.state = State()
-        self.surroundings = Surroundings()
+        self.surroundings = Surroundings(self.state.nodes.scene.storage.catalog)
         self._outbox = Outbox(self.state.chronicle)
         self._timers = Timers()
         self.pods = Pods(self.state, self.surroundings, self._outbox, self._timers)
@@ -68,10 +69,11 @@ class Engine:
         for event in events:
             self._handle(event)
             changed = True
+        self.pods.volumes.catch_up()  # First, so that a claim that was bound in time does not time out.
         changed |= self._timers.fire_due()
+        self.pods.volumes.catch_up()
         changed |= self.cycle.has_work()
-        for task in self.cycle.run(attempts, now):
-            self.pods.start_bind(task)
+        self.cycle.run(attempts, now, self.pods.start_bind)
         if changed:
             self._review.request()
         self._review.advance(attempts)
@@ -88,6 +90,8 @@ class Engine:
                 self._arrived(Configured)
             case Synced():
                 self._arrived(Synced)
+            case VolumeWriteFailed():
+                self.pods.volumes.write_failed(event)
             case _:
                 self.pods.bind_answered(event)
 
@@ -102,28 +106,23 @@ class Engine:
                 self.state.set_node(seen)
             case Namespace():
                 self._namespace_seen(seen)
-            case Claim():
-                self.surroundings.claims[metadata.namespace, metadata.name] = seen
-                self.pods.intake.judge_held((Claim, metadata.namespace, metadata.name))
+            case _:
+                self.state.nodes.scene.storage.put(seen)
 
     def _gone(self, kind: type[KubeObject], gone: ObjectMeta) -> None:
-        namespaces, claims, claim_key = (
-            self.surroundings.namespaces,
-            self.surroundings.claims,
-            (gone.namespace, gone.name),
-        )
+        namespaces = self.surroundings.namespaces
         if kind is Pod:
             self._early_pods.pop(gone.uid, None)
             self.pods.gone(gone.uid)
         elif kind is Node:
             self.state.remove_node(gone)
+            self.pods.volumes.node_gone(gone.name)
         elif kind is Namespace and _is_same(namespaces.get(gone.name), gone):
             del namespaces[gone.name]
             self.state.nodes.set_namespace_labels(gone.name, None)
             self.state.set_namespace_quota(gone.name, None)
-        elif kind is Claim and _is_same(claims.get(claim_key), gone):
-            del claims[claim_key]
-            self.pods.intake.judge_held((Claim, *claim_key))
+        elif kind in STORAGE_KINDS:
+            self.state.nodes.scene.storage.remove(kind, gone)
 
     def _namespace_seen(self, namespace: Namespace) -> None:
         name, annotations = namespace.metadata.name, namespace.metadata.annotations

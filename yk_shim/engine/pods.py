@@ -8,6 +8,7 @@ from yk_shim.engine.intake import WAITING, Intake
 from yk_shim.engine.outbox import Outbox
 from yk_shim.engine.surroundings import Surroundings
 from yk_shim.engine.timers import Timers
+from yk_shim.engine.volumes import Volumes
 from yk_shim.lifecycle.task import TASKS, TaskState
 from yk_shim.model import keys
 from yk_shim.model.effects import Bind, RecordEvent, Ref
@@ -24,6 +25,9 @@ class Pods:
     def __init__(self, state: State, surroundings: Surroundings, outbox: Outbox, timers: Timers) -> None:
         self._state, self._surroundings, self._outbox, self._timers = state, surroundings, outbox, timers
         self.intake = Intake(state, surroundings, outbox, timers)
+        self.volumes = Volumes(
+            state, surroundings, outbox, timers, self.intake, bind=self._bind, back_off=self._back_off
+        )
         self.bound = 0
         self.refused_binds = 0
         self._arrivals = 0
@@ -41,6 +45,7 @@ class Pods:
 
     def gone(self, uid: str) -> None:
         if task := self._state.tasks.pop(uid, None):
+            self.volumes.forget(task)
             self.intake.withdraw(task)
             TASKS.fire(task, "TaskFail" if task.state is TaskState.REJECTED else "CompleteTask")
         else:
@@ -48,6 +53,12 @@ class Pods:
 
     def start_bind(self, task: Task) -> None:
         TASKS.fire(task, "TaskAllocated")
+        if task.pod.uses_storage:
+            self.volumes.prepare(task)
+        else:
+            self._bind(task)
+
+    def _bind(self, task: Task) -> None:
         task.reason, app = None, app_of(task)
         self._outbox.put(Bind(task.ref, task.node, {keys.BOUND_APP_ID: app.id, keys.BOUND_QUEUE: app.queue.path}))
 
@@ -61,7 +72,9 @@ class Pods:
             note = f"binding to node {task.node} is being repeated until its outcome is known: {answer.message}"
             self._outbox.announce(task, "Warning", "PodBindFailure", note)
         else:
-            self._back_off(task, answer.message)
+            note = f"binding to node {task.node} was refused: {answer.message}"
+            self.refused_binds += 1
+            self._back_off(task, Held(note, "SchedulerError", "PodBindFailure"))
 
     def _ours_seen(self, pod: Pod) -> None:
         task = self._state.tasks.get(pod.metadata.uid)
@@ -77,6 +90,8 @@ class Pods:
             self.intake.judge(task)
             if task.state in WAITING and task.reason == reason:
                 self._outbox.show_reason(task)
+        elif task in self.volumes.waits:
+            self._outbox.show_reason(task)
 
     def _new_task(self, pod: Pod) -> Task:
         metadata = pod.metadata
@@ -85,6 +100,8 @@ class Pods:
         self._arrivals += 1
         ref = Ref("Pod", metadata.namespace, metadata.name, metadata.uid)
         task = self._state.tasks[metadata.uid] = Task(ref, pod, {}, created, self._arrivals)
+        if not pod.spec.node_name and pod.uses_storage:
+            self.volumes.follow(task)
         return task
 
     def _bound_seen(self, task: Task) -> None:
@@ -116,6 +133,7 @@ class Pods:
         if task.state is not TaskState.BOUND:
             TASKS.fire(task, "TaskBound")
             self._timers.cancel(task)
+            self.volumes.forget(task)
             task.reason = None
         if by_us:
             self.bound += 1
@@ -123,11 +141,9 @@ class Pods:
             note = f"Successfully assigned {task.ref} to node {node} (application {quoted(app.id)}, {app.queue})"
             self._outbox.put(RecordEvent(task.ref, "Normal", "Scheduled", note))
 
-    def _back_off(self, task: Task, message: str) -> None:
-        reason = Held(f"binding to node {task.node} was refused: {message}", "SchedulerError", "PodBindFailure")
+    def _back_off(self, task: Task, reason: Held) -> None:
         self._state.release(task)
         TASKS.fire(task, "TaskBindFailed")
-        self.refused_binds += 1
         pause = min(_FIRST_BACKOFF * 2 ** min(task.refused_binds, 10), _LONGEST_BACKOFF)
         task.refused_binds += 1
         self._timers.set(task, pause, lambda: self._resubmit(task))

@@ -4,20 +4,23 @@ from collections.abc import Hashable, Mapping
 
 from yk_shim.config.settings import Settings
 from yk_shim.fit.unsupported import malformed_selector, unsupported_constraints
+from yk_shim.fit.volumes.catalog import Catalog
 from yk_shim.model import keys
 from yk_shim.model.metadata import Metadata
-from yk_shim.model.objects import Claim, Namespace, Pod
+from yk_shim.model.objects import Namespace, Pod
 from yk_shim.model.policy import Verdict
 from yk_shim.model.reasons import Held
 
 POD_CHANGE = "pod change"
+# `Volumes` knows which change, and has the pod judged again.
+STORAGE_CHANGE = "storage change"
 
 
 class Surroundings:
-    def __init__(self) -> None:
+    def __init__(self, storage: Catalog) -> None:
         self.settings = Settings()
         self.namespaces: dict[str, Namespace] = {}
-        self.claims: dict[tuple[str, str], Claim] = {}
+        self._storage = storage
 
     def annotations_of(self, namespace: str) -> Mapping[str, str]:
         return self.namespaces[namespace].metadata.annotations if namespace in self.namespaces else {}
@@ -29,14 +32,8 @@ class Surroundings:
 
     def obstacle(self, pod: Pod) -> tuple[Hashable, Held] | None:
         """What keeps a consistent pod out of the backlog, and the topic of the change that could remove it."""
-        namespace = pod.metadata.namespace
-        for volume in pod.spec.volumes:
-            if volume.persistent_volume_claim is not None:
-                name = volume.persistent_volume_claim.claim_name
-                claim = self.claims.get((namespace, name))
-                if claim is None or claim.metadata.deletion_timestamp:
-                    fault = "does not exist; create it" if claim is None else "is being deleted"
-                    return (Claim, namespace, name), Held(f"persistent volume claim {namespace}/{name} {fault}")
+        if pod.uses_storage and (fault := self._storage.obstacle(pod)):
+            return STORAGE_CHANGE, Held(fault)
         unsupported = list(unsupported_constraints(pod))
         if is_gang(pod) and _is_hard(pod):
             unsupported.append("gang scheduling in the style Hard")

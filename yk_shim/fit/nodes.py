@@ -76,12 +76,16 @@ class Nodes:
         record.residents[uid] = self.residents[uid] = resident
         resident.marks = rules.marks_of(self.scene, resident.pod)
         self._count(record, resident, 1)
+        if resident.pod.uses_storage:
+            self.scene.storage.attachments.count(resident)
 
     def move_out(self, uid: str) -> None:
         resident = self.residents.pop(uid)
         record = self.by_name[resident.node]
         del record.residents[uid]
         self._count(record, resident, -1)
+        if resident.pod.uses_storage:
+            self.scene.storage.attachments.forget(resident)
         if record.object is not None:
             self._improved.add(record)
         self._drop_if_unused(record)

@@ -17,6 +17,10 @@ from yk_shim.fit.filters import (
     resources,
     taints,
     topology_spread,
+    volume_binding,
+    volume_limits,
+    volume_restrictions,
+    volume_zone,
 )
 from yk_shim.fit.scene import Scene
 from yk_shim.fit.shape import Constraints, Shape, is_daemon
@@ -26,7 +30,10 @@ from yk_shim.model.resources import Resources
 
 # In kube-scheduler's order, as a node is counted under the first that it fails. Resources come after the ports.
 STATIC_FILTERS = (cordon, taints, node_affinity)
-FILTERS: tuple[Filter, ...] = (host_ports, topology_spread, pod_affinity, pod_anti_affinity, anti_affinity_of_others)
+_VOLUME_FILTERS: tuple[Filter, ...] = (volume_restrictions, volume_limits, volume_binding, volume_zone)
+_NEIGHBOUR_FILTERS: tuple[Filter, ...] = (topology_spread, pod_affinity, pod_anti_affinity, anti_affinity_of_others)
+FILTERS: tuple[Filter, ...] = (host_ports, *_VOLUME_FILTERS, *_NEIGHBOUR_FILTERS)
+_WITHOUT_STORAGE = tuple((place, rule) for place, rule in enumerate(FILTERS) if rule not in _VOLUME_FILTERS)
 
 _encode = msgspec.msgpack.Encoder(order="deterministic").encode
 
@@ -35,7 +42,8 @@ def shape_of(scene: Scene, pod: Pod, request: Resources) -> Shape:
     spec = pod.spec
     by_node = spec.affinity.node_affinity if spec.affinity else None
     constraints = Constraints(spec.tolerations, spec.node_selector or {}, by_node.required if by_node else None)
-    needs = tuple((place, need) for place, rule in enumerate(FILTERS) if (need := rule.need_of(scene, pod)))
+    asked = enumerate(FILTERS) if pod.uses_storage else _WITHOUT_STORAGE
+    needs = tuple((place, need) for place, rule in asked if (need := rule.need_of(scene, pod)))
     demands = tuple(sorted(request.items()))
     return Shape(_encode(constraints), demands, spec.priority, is_daemon(pod), needs, constraints, request)
 
@@ -47,7 +55,8 @@ def is_outdated(scene: Scene, pod: Pod, shape: Shape) -> bool:
 
 
 def marks_of(scene: Scene, pod: Pod) -> tuple[Hashable, ...]:
-    return *host_ports.marks_of(scene, pod), *anti_affinity_of_others.marks_of(scene, pod)
+    volumes = volume_restrictions.marks_of(scene, pod) if pod.uses_storage else ()
+    return *host_ports.marks_of(scene, pod), *volumes, *anti_affinity_of_others.marks_of(scene, pod)
 
 
 def static_mask(scene: Scene, shape: Shape) -> Mask:

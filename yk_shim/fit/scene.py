@@ -6,6 +6,7 @@ from yk_shim.fit.census import Census
 from yk_shim.fit.marks import Marks
 from yk_shim.fit.node import NodeRecord
 from yk_shim.fit.table import NodeTable
+from yk_shim.fit.volumes.storage import Storage
 from yk_shim.fit.wakeups import Wakeups
 
 
@@ -17,3 +18,4 @@ class Scene:
         self.wakeups = Wakeups()
         self.census = Census(self.table, self.nodes, self.namespace_labels, self.wakeups)
         self.marks = Marks(self.table, self.wakeups)
+        self.storage = Storage(self.table, self.nodes, self.wakeups)

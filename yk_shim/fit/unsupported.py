@@ -7,12 +7,7 @@ from yk_shim.model.selectors import fault_of, requirements_of
 
 
 def unsupported_constraints(pod: Pod) -> Iterator[str]:
-    spec = pod.spec
-    if any(each.persistent_volume_claim or each.ephemeral is not None for each in spec.volumes):
-        yield "persistent volume claims"
-    if any(each.aws_elastic_block_store or each.gce_persistent_disk or each.iscsi or each.rbd for each in spec.volumes):
-        yield "inline disk volumes"
-    if spec.resource_claims:
+    if pod.spec.resource_claims:
         yield "device claims (DRA)"
 
 

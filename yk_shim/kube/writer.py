@@ -2,6 +2,7 @@
 
 Each rank has workers of its own, so a hanging event never takes a bind's place, and a lower rank starts nothing
 while a higher one has a queue. A pod has one write in flight, and a newer one replaces the one that waits.
+Writes to claims and volumes stand outside the order: they neither wait for a rank nor hold one up.
 """
 
 import asyncio
@@ -17,17 +18,20 @@ from yk_shim.kube.backoff import retry_delay
 from yk_shim.kube.client import ApiClient
 from yk_shim.kube.errors import ApiError, ClusterError, is_transient
 from yk_shim.kube.throttle import Throttle
-from yk_shim.model.effects import Bind, Effect, FailPod, MarkWaiting, RecordEvent
-from yk_shim.model.events import BindDone, BindRefused, BindStalled
+from yk_shim.model.effects import Bind, Effect, FailPod, MarkWaiting, RecordEvent, ReserveVolume, SelectNode
+from yk_shim.model.events import BindDone, BindRefused, BindStalled, VolumeWriteFailed
 
 log = logging.getLogger(__name__)
 
-BIND, STATUS, EVENT = RANKS = ("bind", "status", "event")
-_WORKERS = {BIND: 32, STATUS: 8, EVENT: 8}
+BIND, STATUS, EVENT, VOLUME = RANKS = ("bind", "status", "event", "volume")
+_WORKERS = {BIND: 32, STATUS: 8, EVENT: 8, VOLUME: 8}
 EVENTS_KEPT = 20_000
 _EVENT_TRIES = 3
+_VOLUME_TRIES = 5
 _TRIES_BEFORE_TELLING = 5
 _SECONDS_BETWEEN_LOGS = 10.0
+
+Answer = BindDone | BindRefused | BindStalled | VolumeWriteFailed
 
 
 @dataclass(eq=False, slots=True)
@@ -41,9 +45,7 @@ class _PodWrite:
 
 
 class Writer:
-    def __init__(
-        self, client: ApiClient, throttle: Throttle, answer: Callable[[BindDone | BindRefused | BindStalled], None]
-    ) -> None:
+    def __init__(self, client: ApiClient, throttle: Throttle, answer: Callable[[Answer], None]) -> None:
         self._client, self._throttle, self._answer = client, throttle, answer
         self._instance = f"yk-shim-{socket.gethostname()}"[:128]
         # Each pod's latest unfinished write: queued, in flight, or waiting to be repeated.
@@ -51,6 +53,8 @@ class Writer:
         self._queued: dict[str, OrderedDict[str, _PodWrite]] = {BIND: OrderedDict(), STATUS: OrderedDict()}
         self._in_flight: set[str] = set()
         self._events: deque[tuple[RecordEvent, float]] = deque()
+        # By the claim's UID, so a newer choice replaces one that waits.
+        self._choices: OrderedDict[str, ReserveVolume | SelectNode] = OrderedDict()
         self._workers: dict[str, set[asyncio.Task[None]]] = {rank: set() for rank in RANKS}
         self._logged_at = dict.fromkeys(RANKS, float("-inf"))
         self._crashes: list[Exception] = []
@@ -59,6 +63,8 @@ class Writer:
         self.outcomes: Counter[tuple[str, str]] = Counter()
 
     def queued(self, rank: str) -> int:
+        if rank == VOLUME:
+            return len(self._choices)
         return len(self._events if rank == EVENT else self._queued[rank])
 
     async def supervise(self) -> None:
@@ -73,6 +79,8 @@ class Writer:
                     self._events.append((effect, time.time()))
                 else:
                     self.outcomes[EVENT, "dropped"] += 1
+            elif isinstance(effect, ReserveVolume | SelectNode):
+                self._choices[effect.claim.uid] = effect
             else:
                 self.forget(effect.pod.uid)
                 self._latest[effect.pod.uid] = write = _PodWrite(effect)
@@ -103,19 +111,22 @@ class Writer:
         self._enqueue(write)
         self._staff()
 
-    def _due_rank(self) -> str | None:
-        return next((rank for rank in RANKS if self.queued(rank)), None)
+    def _due_ranks(self) -> list[str]:
+        due = [rank for rank in (BIND, STATUS, EVENT) if self.queued(rank)][:1]
+        return [*due, VOLUME] if self._choices else due
 
     def _staff(self) -> None:
-        if not self._closed and (rank := self._due_rank()):
+        for rank in () if self._closed else self._due_ranks():
             workers = self._workers[rank]
             for _ in range(min(self.queued(rank), _WORKERS[rank] - len(workers))):
                 workers.add(asyncio.create_task(self._work(rank)))
 
     async def _work(self, rank: str) -> None:
         try:
-            while self._due_rank() == rank:
-                if rank == EVENT:
+            while rank in self._due_ranks():
+                if rank == VOLUME:
+                    await self._write_choice(self._choices.popitem(last=False)[1])
+                elif rank == EVENT:
                     await self._write_event(*self._events.popleft())
                 else:
                     await self._write_pod(self._queued[rank].popitem(last=False)[1])
@@ -175,6 +186,25 @@ class Writer:
             self._answer(BindStalled(write.effect.pod.uid, str(error)))
         delay = retry_delay(write.failures, error, first=0.2, longest=10.0 if is_transient(error) else 300.0)
         asyncio.get_running_loop().call_later(delay, self._repeat, write)
+
+    async def _write_choice(self, write: ReserveVolume | SelectNode) -> None:
+        for tries in range(1, _VOLUME_TRIES + 1):
+            await self._throttle.wait()
+            try:
+                await writes.patch_storage(self._client, write)
+            except ClusterError as error:
+                # The object has changed, perhaps by an earlier try of ours, or gone. The watch will tell the engine.
+                if isinstance(error, ApiError) and error.status in (404, 409):
+                    self.outcomes[VOLUME, "outdated"] += 1
+                    return
+                self._note_failure(VOLUME, f"claim {write.claim}", error)
+                if not is_transient(error) or tries == _VOLUME_TRIES:
+                    self._answer(VolumeWriteFailed(write, str(error)))
+                    return
+                await asyncio.sleep(retry_delay(tries, error, first=0.2, longest=10.0))
+            else:
+                self.outcomes[VOLUME, "ok"] += 1
+                return
 
     async def _write_event(self, event: RecordEvent, at: float) -> None:
         for tries in range(1, _EVENT_TRIES + 1):

@@ -8,8 +8,9 @@ import msgspec
 from yk_shim.kube.client import STRATEGIC_MERGE, ApiClient
 from yk_shim.kube.errors import ApiError
 from yk_shim.model import keys
-from yk_shim.model.effects import Bind, FailPod, MarkWaiting, RecordEvent, Ref
+from yk_shim.model.effects import Bind, FailPod, MarkWaiting, RecordEvent, Ref, ReserveVolume, SelectNode
 from yk_shim.model.objects import Pod
+from yk_shim.model.storage import BOUND_BY_CONTROLLER, SELECTED_NODE
 
 # The API server refuses a longer note instead of cutting it.
 _NOTE_BYTES = 1024
@@ -50,6 +51,23 @@ async def patch_status(client: ApiClient, change: MarkWaiting | FailPod) -> None
         status |= {"phase": "Failed", **why}
     patch = {"metadata": {"uid": change.pod.uid, "resourceVersion": change.version}, "status": status}
     await client.request("PATCH", f"{_pod_path(change.pod)}/status", patch, content_type=STRATEGIC_MERGE)
+
+
+async def patch_storage(client: ApiClient, write: ReserveVolume | SelectNode) -> None:
+    """The version makes the server answer 409 if anyone else has touched the object since we chose."""
+    claim = write.claim
+    metadata: dict[str, Any] = {"resourceVersion": write.version}
+    patch = {"metadata": metadata}
+    if isinstance(write, SelectNode):
+        path = f"/api/v1/namespaces/{claim.namespace}/persistentvolumeclaims/{claim.name}"
+        metadata["annotations"] = {SELECTED_NODE: write.node}
+    else:
+        path = f"/api/v1/persistentvolumes/{write.volume}"
+        names = {"namespace": claim.namespace, "name": claim.name, "uid": claim.uid}
+        patch["spec"] = {"claimRef": {"apiVersion": "v1", "kind": claim.kind, **names}}
+        if not write.by_user:  # It lets the volume controller undo the reservation.
+            metadata["annotations"] = {BOUND_BY_CONTROLLER: "yes"}
+    await client.request("PATCH", path, patch, content_type=STRATEGIC_MERGE)
 
 
 async def post_event(client: ApiClient, event: RecordEvent, at: float, instance: str) -> None:

@@ -45,6 +45,25 @@ class FailPod:
 
 
 @dataclass(frozen=True, slots=True)
+class ReserveVolume:
+    """Point this version of a PersistentVolume at the claim. `by_user` when it already names it, without the UID."""
+
+    claim: Ref
+    volume: str
+    version: str
+    by_user: bool
+
+
+@dataclass(frozen=True, slots=True)
+class SelectNode:
+    """Ask for a volume for this version of the claim, in reach of the node."""
+
+    claim: Ref
+    version: str
+    node: str
+
+
+@dataclass(frozen=True, slots=True)
 class RecordEvent:
     regarding: Ref
     type: Literal["Normal", "Warning"]
@@ -52,4 +71,26 @@ class RecordEvent:
     note: str
 
 
-Effect = Bind | MarkWaiting | FailPod | RecordEvent
+@dataclass(frozen=True, slots=True)
+class CreatePod:
+    """A pod of that name counts as created, so the name must be new for each pod that is meant."""
+
+    namespace: str
+    name: str
+    manifest: Mapping[str, object]
+
+
+@dataclass(frozen=True, slots=True)
+class DeletePod:
+    pod: Ref
+
+
+@dataclass(frozen=True, slots=True)
+class Evict:
+    """Set `DisruptionTarget` with this message, then delete the pod with its own grace period."""
+
+    pod: Ref
+    message: str
+
+
+Effect = Bind | MarkWaiting | FailPod | ReserveVolume | SelectNode | RecordEvent

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from yk_shim.model.effects import ReserveVolume, SelectNode
 from yk_shim.model.objects import KubeObject, ObjectMeta
 
 
@@ -42,6 +43,31 @@ class BindRefused:
 @dataclass(frozen=True, slots=True)
 class BindStalled:
     """The outcome is still unknown after several tries. The same Binding goes on being repeated."""
+
+    uid: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class VolumeWriteFailed:
+    """It was refused, or tried in vain. One that was applied or overtaken gets no answer: the watch shows that."""
+
+    write: ReserveVolume | SelectNode
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class CreateRefused:
+    """The pod was not created, and is not tried again."""
+
+    namespace: str
+    name: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class EvictionRefused:
+    """The pod goes on running, and is not tried again."""
 
     uid: str
     message: str

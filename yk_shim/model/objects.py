@@ -3,8 +3,6 @@
 They hold no cycles, so the garbage collector need not track them.
 """
 
-from typing import Any
-
 from msgspec import Struct, field
 
 Quantities = dict[str, str]
@@ -132,14 +130,33 @@ class ClaimSource(Trimmed, frozen=True):
     claim_name: str = ""
 
 
-class Volume(Trimmed, frozen=True):
+class Disk(Trimmed, frozen=True):
+    """Each type of disk has some of these."""
+
+    volume_id: str = field(default="", name="volumeID")
+    pd_name: str = ""
+    disk_uri: str = field(default="", name="diskURI")
+    iqn: str = ""
+    monitors: tuple[str, ...] = ()
+    pool: str = "rbd"
+    image: str = ""
+    read_only: bool = False
+
+
+class DiskSources(Trimmed, frozen=True):
+    aws_elastic_block_store: Disk | None = None
+    gce_persistent_disk: Disk | None = None
+    azure_disk: Disk | None = None
+    cinder: Disk | None = None
+    portworx_volume: Disk | None = None
+    iscsi: Disk | None = None
+    rbd: Disk | None = None
+
+
+class Volume(DiskSources, frozen=True):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
-    ephemeral: dict[str, Any] | None = None
-    aws_elastic_block_store: dict[str, Any] | None = None
-    gce_persistent_disk: dict[str, Any] | None = None
-    iscsi: dict[str, Any] | None = None
-    rbd: dict[str, Any] | None = None
+    ephemeral: Trimmed | None = None
 
 
 class Named(Trimmed, frozen=True):
@@ -150,6 +167,9 @@ class PodSpec(Trimmed, frozen=True):
     scheduler_name: str = ""
     node_name: str = ""
     priority: int = 0
+    priority_class_name: str = ""
+    preemption_policy: str = ""
+    image_pull_secrets: tuple[Named, ...] = ()
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
     resources: Requirements | None = None
@@ -187,6 +207,14 @@ class Pod(KubeObject, frozen=True):
     spec: PodSpec = PodSpec()
     status: PodStatus = PodStatus()
 
+    @property
+    def uses_storage(self) -> bool:
+        """Whether a volume has a say in where it goes. Tokens, ConfigMaps and the like decode to a bare name."""
+        for volume in self.spec.volumes:  # noqa: SIM110 (every pod comes here, and a generator takes twice as long)
+            if volume != Volume(name=volume.name):
+                return True
+        return False
+
     def condition(self, kind: str) -> Condition | None:
         for condition in self.status.conditions:
             if condition.type == kind:
@@ -218,8 +246,24 @@ class Namespace(KubeObject, frozen=True):
     pass
 
 
-class Claim(KubeObject, frozen=True):
-    """A PersistentVolumeClaim."""
+class PriorityClass(KubeObject, frozen=True):
+    pass
+
+
+class DisruptionBudgetSpec(Trimmed, frozen=True):
+    selector: LabelSelector | None = None
+
+
+class DisruptionBudgetStatus(Trimmed, frozen=True):
+    disruptions_allowed: int = 0
+    disrupted_pods: dict[str, str | None] = {}
+
+
+class DisruptionBudget(KubeObject, frozen=True):
+    """A PodDisruptionBudget."""
+
+    spec: DisruptionBudgetSpec = DisruptionBudgetSpec()
+    status: DisruptionBudgetStatus = DisruptionBudgetStatus()
 
 
 class ConfigMap(KubeObject, frozen=True):

@@ -110,6 +110,20 @@ class TooManyApplications(Reason):
 
 
 @dataclass(frozen=True)
+class AwaitingVolumes(Reason):
+    node: str
+    claims: tuple[str, ...]
+
+    @property
+    def message(self) -> str:
+        return f"has room on node {self.node}, and waits for these claims to be bound: {', '.join(self.claims)}"
+
+    @property
+    def event(self) -> EventKind:
+        return "Normal", "WaitingForVolumes"
+
+
+@dataclass(frozen=True)
 class Held(Reason):
     """Something about the pod itself, which neither nodes nor quota would change."""
 

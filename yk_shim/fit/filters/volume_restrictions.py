@@ -1,0 +1,60 @@
+"""Pods on a node share an inline disk only to read it, and a ReadWriteOncePod claim serves one pod in all."""
+
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from yk_shim.fit.scene import Scene
+from yk_shim.fit.shape import Shape
+from yk_shim.fit.table import Mask
+from yk_shim.fit.volumes.catalog import Key, claim_keys, key_of
+from yk_shim.fit.wakeups import TOPOLOGY
+from yk_shim.model.objects import Pod
+
+DISK_CAUSE = "where another pod uses one of the pod's disks"
+CLAIM_CAUSE = "ruled out while another pod uses the pod's ReadWriteOncePod claim"
+
+
+class DiskUse(NamedTuple):
+    """As a mark that is not `exclusive`, it stands for any use."""
+
+    disk: tuple[str, ...]
+    exclusive: bool
+
+
+def need_of(scene: Scene, pod: Pod) -> tuple[DiskUse | Key, ...]:
+    claims = scene.storage.catalog.claims_of(pod, ephemeral=False)
+    return *(key_of(claim) for claim in claims if "ReadWriteOncePod" in claim.spec.access_modes), *_disk_uses(pod)
+
+
+def marks_of(scene: Scene, pod: Pod) -> list[Hashable]:
+    """Every claim, since its access modes may not be known yet."""
+    uses = {mark for use in _disk_uses(pod) for mark in (use, use._replace(exclusive=False))}
+    return [*claim_keys(pod, ephemeral=False), *uses]
+
+
+def check(scene: Scene, shape: Shape, need: tuple[DiskUse | Key, ...]) -> Iterator[tuple[str, Mask]]:
+    for each in need:
+        if isinstance(each, DiskUse):
+            yield DISK_CAUSE, scene.marks.column(each._replace(exclusive=not each.exclusive)) == 0
+        elif (users := scene.marks.counts.get(each)) and any(node.object for node in users.by_node):
+            yield CLAIM_CAUSE, np.zeros_like(scene.table.present)
+
+
+def wakes(scene: Scene, need: tuple[DiskUse | Key, ...]) -> list[Hashable]:
+    """A disk is freed only by a pod that leaves that node."""
+    return [topic for each in need if isinstance(each, Key) for topic in (each, TOPOLOGY)]
+
+
+def _disk_uses(pod: Pod) -> Iterator[DiskUse]:
+    for volume in pod.spec.volumes:
+        if disk := volume.aws_elastic_block_store:
+            yield DiskUse(("ebs", disk.volume_id), exclusive=True)
+        elif disk := volume.gce_persistent_disk:
+            yield DiskUse(("gce", disk.pd_name), not disk.read_only)
+        elif disk := volume.iscsi:
+            yield DiskUse(("iscsi", disk.iqn), not disk.read_only)
+        elif disk := volume.rbd:
+            for monitor in disk.monitors:
+                yield DiskUse(("rbd", monitor, disk.pool, disk.image), not disk.read_only)

@@ -1,0 +1,1 @@
+"""What the volume filters read: the storage objects, and indexes over them."""
