@@ -9,6 +9,7 @@ _FORMS: dict[object, str] = {
     values.parse_bool: "boolean",
     values.parse_count: "number",
     values.parse_positive_int: "number",
+    values.parse_unix_id: "number",
     values.parse_duration: "duration",
     values.parse_watch_timeout: "duration",
     parse_patterns: "patterns",

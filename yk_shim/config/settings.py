@@ -115,6 +115,29 @@ class Settings:
         "The queues are read from the entry `<policyGroup>.yaml`.",
         live=False,
     )
+    gangs_disabled: bool = setting(
+        "service.disableGangScheduling",
+        "false",
+        values.parse_bool,
+        "Ignore the [gang](gangs.md) annotations, so that every pod is scheduled alone.",
+        live=False,
+    )
+    placeholder_image: str = setting(
+        "service.placeholderImage",
+        "rancher/mirrored-pause:3.6",
+        values.parse_image,
+        "What placeholders run. The default is Rancher's copy of the Kubernetes pause image; the one that your nodes "
+        "already use needs no pull. A placeholder holds its room even while the pull fails.",
+    )
+    placeholder_user: int = setting(
+        "service.placeholderRunAsUser", "0", values.parse_unix_id, "Placeholders' `runAsUser`; 0 leaves it unset."
+    )
+    placeholder_group: int = setting(
+        "service.placeholderRunAsGroup", "0", values.parse_unix_id, "Placeholders' `runAsGroup`; 0 leaves it unset."
+    )
+    placeholder_fs_group: int = setting(
+        "service.placeholderFsGroup", "0", values.parse_unix_id, "Placeholders' `fsGroup`; 0 leaves it unset."
+    )
     hot_refresh: bool = setting(
         "service.enableConfigHotRefresh",
         "true",
@@ -137,6 +160,35 @@ class Settings:
         values.parse_watch_timeout,
         "How often a watch is renewed. One that has gone silent is noticed a little after this.",
     )
+    cluster_id: str = setting("service.clusterId", "mycluster", str, "A name that the REST API shows.", live=False)
+    track_events: bool = setting(
+        "event.trackingEnabled",
+        "true",
+        values.parse_bool,
+        "Keep the events that the [REST API](rest.md#events) serves.",
+    )
+    events_kept: int = setting(
+        "event.ringBufferCapacity", "100000", values.parse_count, "How many events are kept; 0 means the default."
+    )
+    events_per_reply: int = setting(
+        "event.RESTResponseSize", "10000", values.parse_count, "The most events in one batch; 0 means the default."
+    )
+    max_streams: int = setting("event.maxStreams", "100", values.parse_count, "Event streams that may be open at once.")
+    max_streams_per_host: int = setting(
+        "event.maxStreamsPerHost", "15", values.parse_count, "Event streams that one client address may have open."
+    )
+    health_interval: float = setting(
+        "health.checkInterval",
+        "30s",
+        values.parse_duration,
+        "The pause between [health checks](rest.md#health-check); `0` turns them off. Probes do not depend on them.",
+    )
+    volume_bind_timeout: float = setting(
+        "service.volumeBindTimeout",
+        "10m",
+        values.parse_duration,
+        "How long a pod keeps its room on a node while its claims are being bound. Then it is scheduled again.",
+    )
     log_level: int = setting("log.level", "INFO", values.parse_log_level, "`DEBUG`, `INFO`, `WARN` or `ERROR`.")
 
     @cached_property
@@ -156,17 +208,11 @@ _KEYS = {declaration.key: declaration.parse for declaration in DECLARATIONS.valu
 
 # YuniKorn's keys that are accepted so that its ConfigMaps load, with why each does nothing.
 WITHOUT_EFFECT: dict[str, str] = {
-    "service.clusterId": "nothing shows it",
+    "event.requestCapacity": "events for Kubernetes have a bounded queue of their own",
     "service.leaderElection": "there is no leader election yet; run one scheduler",
     "service.schedulingInterval": "the scheduler reacts to events and does not poll",
     "service.eventChannelCapacity": "there is no internal event channel",
     "service.dispatchTimeout": "there is no internal event channel",
-    "service.volumeBindTimeout": "volume binding is not supported yet",
-    "service.disableGangScheduling": "gang scheduling is not supported yet",
-    "service.placeholderImage": "gang scheduling is not supported yet",
-    "service.placeholderRunAsUser": "gang scheduling is not supported yet",
-    "service.placeholderRunAsGroup": "gang scheduling is not supported yet",
-    "service.placeholderFsGroup": "gang scheduling is not supported yet",
     "service.operatorPlugins": "YuniKorn 1.9 ignores it too",
     "service.nodeInstanceTypeNodeLabelKey": "YuniKorn 1.9 ignores it too",
     "service.instanceTypeNodeLabelKey": "YuniKorn 1.9 ignores it too",
@@ -176,15 +222,11 @@ WITHOUT_EFFECT: dict[str, str] = {
 }
 # Checked at admission only: a value that nothing reads is no reason for a running process to refuse the rest.
 _FORMS_WITHOUT_EFFECT: dict[str, Callable[[str], object]] = {
+    "event.requestCapacity": values.parse_count,
     "service.leaderElection": values.parse_bool,
     "service.schedulingInterval": values.parse_duration,
     "service.eventChannelCapacity": values.parse_count,
     "service.dispatchTimeout": values.parse_duration,
-    "service.volumeBindTimeout": values.parse_duration,
-    "service.disableGangScheduling": values.parse_bool,
-    "service.placeholderRunAsUser": values.parse_count,
-    "service.placeholderRunAsGroup": values.parse_count,
-    "service.placeholderFsGroup": values.parse_count,
 }
 _LOGGER_LEVEL = re.compile(r"log\..+\.level")
 

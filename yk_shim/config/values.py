@@ -40,6 +40,18 @@ def parse_count(text: str) -> int:
     return int(text)
 
 
+def parse_unix_id(text: str) -> int:
+    if not re.fullmatch(r"\+?[0-9]{1,10}", text) or int(text) >= 2**31:
+        raise ValueError(f"write a whole number from 0 to {2**31 - 1}")
+    return int(text)
+
+
+def parse_image(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9\[][A-Za-z0-9._:/@+\[\]-]{0,500}", text):
+        raise ValueError("write the name of an image, such as example.com/pause:3.10")
+    return text
+
+
 def parse_duration(text: str) -> float:
     """Seconds, from Go's notation."""
     unsigned = text.removeprefix("+")

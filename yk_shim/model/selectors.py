@@ -3,10 +3,10 @@
 import re
 from collections.abc import Mapping
 
+from yk_shim.model.labels import is_label_value
 from yk_shim.model.objects import LabelSelector, Requirement
 from yk_shim.model.text import quoted
 
-_LABEL_VALUE = re.compile(r"([A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?)?")
 _INTEGER = re.compile(r"[+-]?0*[0-9]{1,19}")
 
 
@@ -46,7 +46,7 @@ def fault_of(requirement: Requirement) -> str | None:
         return f"{key} has the unknown operator {quoted(operator)}"
     if bool(values) != (operator in ("In", "NotIn")):
         return f"{key} {operator} {'takes no' if values else 'needs'} values"
-    bad = next((value for value in values if not _LABEL_VALUE.fullmatch(value)), None)
+    bad = next((value for value in values if not is_label_value(value)), None)
     return None if bad is None else f"{key} has the value {quoted(bad)}, which no label can have"
 
 
