@@ -1,1 +1,1 @@
-"""The scheduler's HTTP routes: probes and metrics."""
+"""The scheduler's HTTP routes: YuniKorn's REST API, probes and metrics."""

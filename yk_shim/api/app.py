@@ -1,10 +1,11 @@
-"""The scheduler's HTTP routes."""
+"""The scheduler's Flask app. Probes and metrics read the published status, and so never wait for the loop."""
 
 import time
 from collections.abc import Callable
 
-from flask import Flask, Response
+from flask import Blueprint, Flask, Response
 
+from yk_shim.api.conventions import apply_conventions, plain, reply
 from yk_shim.api.metrics.exposition import CONTENT_TYPE, Exposition
 from yk_shim.api.status import Status
 
@@ -12,8 +13,11 @@ from yk_shim.api.status import Status
 _STUCK_SECONDS = 120.0
 
 
-def create_app(status: Callable[[], Status]) -> Flask:
+def create_app(status: Callable[[], Status], *more_routes: Blueprint) -> Flask:
     app = Flask(__name__, static_folder=None)
+    apply_conventions(app)
+    for routes in more_routes:
+        app.register_blueprint(routes)
     exposition = Exposition(status)
 
     @app.get("/readyz")
@@ -31,10 +35,10 @@ def create_app(status: Callable[[], Status]) -> Flask:
     @app.get("/metrics")
     @app.get("/ws/v1/metrics")
     def metrics() -> Response:
-        return Response(exposition.render(), content_type=CONTENT_TYPE)
+        return reply(exposition.render(), CONTENT_TYPE)
 
     return app
 
 
 def _probe(fault: str | None) -> Response:
-    return Response(f"{fault or 'ok'}\n", status=503 if fault else 200, mimetype="text/plain")
+    return plain(fault or "ok", 503 if fault else 200)

@@ -8,7 +8,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from yk_shim.api.app import create_app
-from yk_shim.api.server import serve_in_background
+from yk_shim.api.rest import rest_api
+from yk_shim.api.server import HttpServer
+from yk_shim.api.source import Source
 from yk_shim.api.status import Status
 from yk_shim.kube.client import ApiClient
 from yk_shim.kube.config_maps import ConfigMapWatch
@@ -17,10 +19,12 @@ from yk_shim.kube.throttle import Throttle
 from yk_shim.kube.watch import Watch
 from yk_shim.kube.writer import Writer
 from yk_shim.model.events import Gone, Seen, Synced
-from yk_shim.model.objects import Claim, KubeObject, Namespace, Node, Pod
+from yk_shim.model.objects import ConfigMap, KubeObject, Namespace, Node, Pod
+from yk_shim.model.storage import STORAGE_KINDS
 from yk_shim.runtime.configuration import Configuration
 from yk_shim.runtime.driver import Driver
 from yk_shim.runtime.process import until_signal
+from yk_shim.runtime.rest import LoopDoor, TypedSettings, follow_events, keep_records
 from yk_shim.runtime.status import CensusTaker, status_of
 
 log = logging.getLogger(__name__)
@@ -28,7 +32,7 @@ log = logging.getLogger(__name__)
 _WATCHED: tuple[tuple[type[KubeObject], str, str], ...] = (
     (Namespace, "/api/v1/namespaces", ""),
     (Node, "/api/v1/nodes", ""),
-    (Claim, "/api/v1/persistentvolumeclaims", ""),
+    *((kind, path, "") for kind, path in STORAGE_KINDS.items()),
     # A pod that ends then arrives as a deletion, and those that have ended are never listed.
     (Pod, "/api/v1/pods", "status.phase!=Succeeded,status.phase!=Failed"),
 )
@@ -42,13 +46,17 @@ class Scheduler:
         self._driver = Driver()
         self._census = CensusTaker(self._driver)
         self._configuration = Configuration(overrides, self._driver.post)
+        self._typed = TypedSettings(overrides)
+        self._source = Source(self._driver.engine, self._driver.now, lambda: self._typed.entries)
         self._watches: list[Watch[Any]] = []
         self._writer: Writer | None = None
         self._status = Status(time.monotonic())
 
     async def run(self, listener: socket.socket) -> None:
         """Until SIGTERM or SIGINT. Raises ClusterError if the cluster cannot be read at the start."""
-        serve_in_background(create_app(lambda: self._status), listener)
+        server = HttpServer()
+        rest = rest_api(self._source, LoopDoor(asyncio.get_running_loop()), server.extra_thread)
+        server.start(create_app(lambda: self._status, rest), listener)
         async with ApiClient(self._credentials) as client:
             await until_signal(self._work(client))
             if self._writer is not None:
@@ -59,13 +67,15 @@ class Scheduler:
         await client.request("GET", "/api", seconds=15)
         configuration, driver = self._configuration, self._driver
         config_maps = ConfigMapWatch(
-            client, self._namespace, on_change=configuration.changed, timeout_seconds=self._watch_timeout
+            client, self._namespace, on_change=self._config_maps_changed, timeout_seconds=self._watch_timeout
         )
         watches = [self._watch(client, *watched) for watched in _WATCHED]
         self._watches = [*config_maps.watches, *watches]
         async with asyncio.TaskGroup() as tasks:
             for job in (self._publish(), self._census.run(), configuration.run(), config_maps.run()):
                 tasks.create_task(job)
+            tasks.create_task(follow_events(self._source))
+            tasks.create_task(keep_records(self._source, lambda: self._status.not_ready))
             await configuration.usable.wait()
             settings = configuration.settings
             self._writer = Writer(client, Throttle(settings.qps, settings.burst), driver.post)
@@ -86,6 +96,10 @@ class Scheduler:
             timeout_seconds=self._watch_timeout,
             field_selector=field_selector,
         )
+
+    def _config_maps_changed(self, config_maps: Mapping[str, ConfigMap]) -> None:
+        self._configuration.changed(config_maps)
+        self._typed.changed(config_maps)
 
     def _watch_timeout(self) -> int:
         return self._configuration.settings.watch_timeout

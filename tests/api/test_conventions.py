@@ -1,0 +1,85 @@
+"""What holds for every route, and the description of them all."""
+
+import gzip
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.api.client import P, path_of
+from tests.engine.cluster import document, queue
+
+
+def test_headers(api):
+    for response, methods in (
+        (api.http.get("/ws/v1/clusters"), "GET, OPTIONS"),
+        (api.http.get(f"{P}/node/none"), "GET, OPTIONS"),
+        (api.http.post("/ws/v1/validate-conf"), "OPTIONS, POST"),
+    ):
+        assert response.headers["Access-Control-Allow-Origin"] == "*"
+        assert response.headers["Access-Control-Allow-Methods"] == methods
+        assert response.headers["Access-Control-Allow-Headers"] == "X-Requested-With,Content-Type,Accept,Origin"
+
+
+@pytest.mark.parametrize(
+    ("url", "accepted", "zipped"),
+    [
+        ("/ws/v1/openapi.json", "br, gzip", True),
+        ("/ws/v1/openapi.json", "gzip;q=0", False),
+        ("/ws/v1/openapi.json", "", False),
+        ("/ws/v1/clusters", "gzip", False),
+    ],
+)
+def test_long_bodies_are_gzipped_for_those_who_ask(api, url, accepted, zipped):
+    response = api.http.get(url, headers={"Accept-Encoding": accepted})
+    assert response.headers.get("Content-Encoding") == ("gzip" if zipped else None)
+    assert (gzip.decompress(response.data) if zipped else response.data) == api.http.get(url).data
+
+
+@pytest.mark.parametrize(
+    ("method", "url", "status", "header", "value"),
+    [
+        ("GET", "/ws/v1/nothing", 404, "Content-Type", "text/plain; charset=utf-8"),
+        ("GET", "/ws/v1/nothing/", 404, "Location", None),
+        ("DELETE", f"{P}/queues", 405, "Allow", "GET, OPTIONS"),
+        ("GET", "/ws/v1/validate-conf", 405, "Allow", "OPTIONS, POST"),
+        ("OPTIONS", f"{P}/nodes", 200, "Allow", "GET, OPTIONS"),
+        ("GET", f"{P}/queue/root.a%252Fb/?subtree", 301, "Location", f"{P}/queue/root.a%252Fb?subtree"),
+        ("GET", f"{P}/node/a%0D%0Ab/", 301, "Location", f"{P}/node/a%0D%0Ab"),
+        ("POST", "/ws/v1/validate-conf/", 307, "Location", "/ws/v1/validate-conf"),
+        ("GET", "/ws/v1/fullstatedump", 301, "Location", "/debug/fullstatedump"),
+        ("GET", "/ws/v1/stack", 301, "Location", "/debug/stack"),
+    ],
+)
+def test_paths_and_methods(api, method, url, status, header, value):
+    response = api.http.open(url, method=method)
+    assert (response.status_code, response.headers.get(header)) == (status, value)
+
+
+def test_the_description_and_the_manual_list_exactly_the_routes(api):
+    served = {(path_of(rule), method.lower()) for rule in api.app.url_map.iter_rules() for method in rule.methods}
+    described = {(path, method) for path, operations in api.description["paths"].items() for method in operations}
+    assert {(path, method) for path, method in served if method not in ("head", "options")} == described
+    manual = (Path(__file__).parents[2] / "docs/rest.md").read_text().replace("`P/", "`/ws/v1/partition/{partition}/")
+    assert [path for path, _ in described if f"`{path}`" not in manual] == []
+
+
+def test_every_route_answers_as_described(api, cluster):
+    cluster.configure(document(queue("team", limits=[{"limit": "l", "groups": ["dev"], "maxapplications": 5}])))
+    cluster.node()
+    cluster.pods("job", 2, app="job", cpu="9", user="ann", groups=["dev"])
+    cluster.wait(60)
+    api.tick()
+    names = {"queue": "root.team", "application": "job", "state": "active", "node": "node-1", "user": "ann"}
+    for path, operations in api.description["paths"].items():
+        ((method, operation),) = operations.items()
+        url, (status, *_) = path.format(partition="default", group="dev", **names), operation["responses"]
+        with api.http.open(url, method=method, headers={"Accept": "application/json"}) as response:
+            assert response.status_code == int(status), url
+            if status == "200":
+                assert response.mimetype in operation["responses"][status]["content"]
+            if response.is_json and not url.endswith("/stream"):
+                assert response.json
+                api.check(response.json, url, method.upper())
+        if re.search("{partition}/(?!usage)", path):
+            assert api.refusal(url.replace("default", "Default")) == (404, "Partition not found")

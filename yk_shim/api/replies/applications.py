@@ -1,0 +1,104 @@
+"""Applications and their pods."""
+
+# ruff: noqa: RUF012 (msgspec copies an empty default for each instance)
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from yk_shim.api.replies import unfilled
+from yk_shim.api.replies.base import Amounts, Nanoseconds, Reply, Texts
+
+
+class NodeCause(Reply, kw_only=True):
+    cause: str
+    nodes: int
+
+
+class WaitReason(Reply, kw_only=True):
+    """Why a pod waits now. `kind` is NoNode, OverQuota, TooManyApplications or Other; more may be added."""
+
+    kind: str
+    condition: str
+    message: str
+    nodes: int = 0
+    causes: Sequence[NodeCause] = ()
+    holder: str = ""
+    resource: str = ""
+    needed: int = 0
+    used: int = 0
+    limit: int = 0
+    promised: int = 0
+
+
+class AllocationLog(Reply, kw_only=True):
+    message: str
+    last_occurrence: Nanoseconds
+    count: int
+
+
+class Request(unfilled.UnfilledRequest, kw_only=True):
+    """A pod that waits. Its key is the pod's UID."""
+
+    allocation_key: str
+    allocation_tags: Texts
+    request_time: Nanoseconds
+    resource: Amounts = {}
+    priority: str
+    required_node_id: str = ""
+    application_id: str = ""
+    originator: bool = False
+    scheduling_attempted: bool = False
+    triggered_scale_up: bool = False
+    allocation_log: Sequence[AllocationLog] = ()
+    wait_reason: WaitReason | None = None
+
+
+class Allocation(unfilled.UnfilledAllocation, kw_only=True):
+    """A pod that holds room on a node. Its key is the pod's UID."""
+
+    allocation_key: str
+    allocation_tags: Texts
+    request_time: Nanoseconds
+    allocation_time: Nanoseconds
+    allocation_delay: int = 0
+    resource: Amounts = {}
+    priority: str
+    node_id: str
+    application_id: str
+    originator: bool = False
+
+
+class StateChange(Reply, kw_only=True):
+    time: Nanoseconds
+    application_state: str
+
+
+class ResourceHistory(unfilled.UnfilledResourceHistory, kw_only=True):
+    """By instance type: amount times seconds, of the pods that have ended."""
+
+    resource_usage: Mapping[str, Amounts] = {}
+
+
+class Application(unfilled.UnfilledApplication, kw_only=True):
+    application_id: str = field(name="applicationID")
+    partition: str
+    queue_name: str
+    user: str
+    groups: Sequence[str] = ()
+    application_state: str
+    rejected_message: str = ""
+    state_log: Sequence[StateChange] = ()
+    used_resource: Amounts = {}
+    max_used_resource: Amounts = {}
+    pending_resource: Amounts = {}
+    submission_time: Nanoseconds
+    finished_time: Nanoseconds = 0
+    start_time: Annotated[int, Meta(description="Unix time in milliseconds; -62135596800000 until it runs.")]
+    requests: Sequence[Request] = ()
+    allocations: Sequence[Allocation] = ()
+    has_reserved: bool = False
+    reservations: Sequence[str] = ()
+    max_request_priority: int = 0
+    resource_history: ResourceHistory

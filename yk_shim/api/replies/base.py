@@ -1,0 +1,17 @@
+"""What all replies share: their base type and their units."""
+
+from collections.abc import Mapping
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+Amounts = Annotated[
+    Mapping[str, int], Meta(description="By resource: vcore in thousandths of a core, memory in bytes, else counts.")
+]
+Percentages = Annotated[Mapping[str, int], Meta(description="By resource: whole percent, rounded down.")]
+Nanoseconds = Annotated[int, Meta(description="Unix time in nanoseconds.")]
+Texts = Mapping[str, str]
+
+
+class Reply(Struct, gc=False, rename="camel", omit_defaults=True, forbid_unknown_fields=True):
+    pass

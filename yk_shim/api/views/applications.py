@@ -1,0 +1,82 @@
+"""Applications: active, completed and rejected."""
+
+from collections.abc import Iterable, Sequence
+
+from yk_shim.api.replies import applications as replies
+from yk_shim.api.slices import later
+from yk_shim.api.views import pods
+from yk_shim.api.views.units import NO_PRIORITY, PARTITION, amounts, nanoseconds
+from yk_shim.core.journal import Rejection
+from yk_shim.core.records import Application, Task
+from yk_shim.engine.engine import Engine
+from yk_shim.lifecycle.application import AppState
+from yk_shim.model.resources import PODS
+
+# Go's zero time, in milliseconds. Clients test for it.
+_NOT_STARTED = -62_135_596_800_000
+
+
+def applications(engine: Engine, apps: Iterable[Application], status: str = "") -> Sequence[replies.Application]:
+    """`status` is the name of a state in lower case, or empty for all."""
+    return later(apps, lambda app: application(engine, app) if status in ("", app.state.value.lower()) else None)
+
+
+def application(engine: Engine, app: Application) -> replies.Application:
+    def request(task: Task) -> replies.Request | None:
+        return pods.request(task, engine.state.journal.now) if task.app is app and not task.node else None
+
+    def allocation(task: Task) -> replies.Allocation | None:
+        return pods.allocation(task) if task.app is app else None
+
+    started = next((time for time, state in reversed(app.state_log) if state is AppState.RUNNING), None)
+    reserving = [
+        cohort.line.head for cohort in app.cohorts.values() if cohort.line in engine.cycle.reservations.by_line
+    ]
+    reservations = tuple(task.ref.uid for task in reserving if task.app is app)
+    priority, placed = app.priority, app.allocated.get(PODS, 0)
+    return replies.Application(
+        application_id=app.id,
+        partition=PARTITION,
+        queue_name=app.queue.path,
+        user=app.submission.user.name,
+        groups=app.submission.user.groups,
+        application_state=app.state.value,
+        state_log=tuple(_change(time, state.value) for time, state in app.state_log),
+        used_resource=amounts(app.allocated),
+        max_used_resource=amounts(app.peak),
+        pending_resource=amounts(app.pending),
+        submission_time=nanoseconds(app.submitted),
+        finished_time=nanoseconds(app.state_log[-1][0]) if app.state is AppState.COMPLETED else 0,
+        start_time=_NOT_STARTED if started is None else int(started * 1000),
+        requests=later(app.tasks.values(), request) if len(app.tasks) > placed else (),
+        allocations=later(app.tasks.values(), allocation) if placed else (),
+        has_reserved=bool(reservations),
+        reservations=reservations,
+        max_request_priority=NO_PRIORITY if priority is None else priority,
+        resource_history=replies.ResourceHistory(
+            resource_usage={kind: amounts(spent) for kind, spent in app.resource_seconds.items()}
+        ),
+    )
+
+
+def rejected(entry: tuple[str, Rejection]) -> replies.Application:
+    app_id, rejection = entry
+    return replies.Application(
+        application_id=app_id,
+        partition=PARTITION,
+        queue_name="",
+        user=rejection.user,
+        groups=rejection.groups,
+        application_state="Rejected",
+        rejected_message=rejection.message,
+        state_log=[_change(rejection.time, "Rejected")],
+        submission_time=nanoseconds(rejection.time),
+        finished_time=nanoseconds(rejection.time),
+        start_time=_NOT_STARTED,
+        max_request_priority=NO_PRIORITY,
+        resource_history=replies.ResourceHistory(),
+    )
+
+
+def _change(time: float, state: str) -> replies.StateChange:
+    return replies.StateChange(time=nanoseconds(time), application_state=state)

@@ -1,0 +1,41 @@
+"""The journal's entries as events. An event's id is its number since the start."""
+
+from itertools import islice
+
+from yk_shim.api.replies.events import Event, EventBatch, EventResource, Quantity
+from yk_shim.api.slices import later
+from yk_shim.api.views.units import nanoseconds
+from yk_shim.core.journal import Entry, Journal
+
+
+def lowest_id(journal: Journal) -> int:
+    return journal.written - len(journal.entries)
+
+
+def window(journal: Journal, start: int, count: int) -> list[Entry]:
+    """`start` is the id of an entry that is kept, or of the next one. The ring is walked from its nearer end."""
+    before, left = start - lowest_id(journal), journal.written - start
+    count = min(count, left)
+    if before < left:
+        return list(islice(journal.entries, before, before + count))
+    return list(islice(reversed(journal.entries), left - count, left))[::-1]
+
+
+def batch(journal: Journal, instance: str, start: int, count: int) -> EventBatch:
+    lowest = lowest_id(journal)
+    records = later(window(journal, start, count), event) if lowest <= start < journal.written else None
+    return EventBatch(instance=instance, lowest=lowest, highest=max(0, journal.written - 1), records=records)
+
+
+def event(entry: Entry) -> Event:
+    quantities = {name: Quantity(amount) for name, amount in (entry.resources or {}).items()}
+    return Event(
+        type=int(entry.subject),
+        object_id=entry.object_id,
+        reference_id=entry.reference_id,
+        message=entry.message,
+        timestamp_nano=nanoseconds(entry.time),
+        event_change_type=int(entry.change),
+        event_change_detail=int(entry.detail),
+        resource=EventResource(quantities) if quantities else None,
+    )

@@ -1,0 +1,100 @@
+"""Queues and placement rules."""
+
+from yk_shim.api.replies import queues as replies
+from yk_shim.api.slices import later
+from yk_shim.api.views.units import NO_PRIORITY, PARTITION, amounts, duration, percentages
+from yk_shim.config.queues.document import Filter, Rule, Template
+from yk_shim.core.queues.queue import Queue
+from yk_shim.core.queues.tree import RECOVERY
+from yk_shim.core.state import State
+from yk_shim.model.resources import Resources, Total
+
+
+def tree(state: State) -> replies.Queue:
+    root = queue(state, state.queues.root, subtree=True)
+    root.partition = PARTITION
+    return root
+
+
+def queue(state: State, shown: Queue, *, subtree: bool) -> replies.Queue:
+    config, properties, children = shown.config, shown.config.properties, shown.children.values()
+    return replies.Queue(
+        queuename=shown.path,
+        status="Draining" if shown.draining else "Active",
+        partition="",
+        parent=shown.parent.path if shown.parent else "",
+        child_names=tuple(child.path for child in children),
+        is_leaf=not config.is_parent,
+        is_managed=shown.managed,
+        max_resource=amounts(_max(state, shown)),
+        guaranteed_resource=amounts(shown.quota.guaranteed),
+        allocated_resource=amounts(shown.account.used),
+        pending_resource=amounts(shown.pending),
+        headroom=amounts(_headroom(state, shown)),
+        abs_used_capacity=percentages(shown.account.used, _max(state, shown)),
+        properties=dict(properties.shown),
+        template=_template(config.template) if config.template and config.is_parent else None,
+        max_running_apps=shown.quota.max_applications,
+        running_apps=shown.account.applications,
+        current_priority=NO_PRIORITY if shown.priority is None else shown.priority,
+        priority_offset=properties.priority_offset,
+        is_priority_fence=properties.priority_fence,
+        priority_sorting=properties.sort_by_priority,
+        sorting_policy="fair" if config.is_parent else properties.sort_policy,
+        preemption_enabled=properties.preemption_policy != "disabled",
+        is_preemption_fence=properties.preemption_policy == "fence",
+        preemption_delay=duration(properties.preemption_delay),
+        quota_preemption_delay=duration(properties.quota_preemption_delay),
+        children=later(children, lambda child: queue(state, child, subtree=True)) if subtree else (),
+    )
+
+
+def rules(state: State) -> list[replies.Rule]:
+    return [*map(_rule, state.queues.document.rules), replies.Rule(name="recovery", parameters={"queue": RECOVERY})]
+
+
+def _max(state: State, shown: Queue) -> Resources:
+    return shown.quota.max if shown.parent else state.nodes.capacity
+
+
+def _headroom(state: State, shown: Queue) -> Total:
+    room: Total = {}
+    for above in shown.chain:
+        for resource, most in _max(state, above).items():
+            left = most - above.account.used.get(resource, 0)
+            room[resource] = min(left, room.get(resource, left))
+    return room
+
+
+def _template(template: Template) -> replies.Template:
+    return replies.Template(
+        max_applications=template.quota.max_applications,
+        max_resource=amounts(template.quota.max),
+        guaranteed_resource=amounts(template.quota.guaranteed),
+        properties=dict(template.properties.shown),
+    )
+
+
+def _rule(rule: Rule) -> replies.Rule:
+    parameters = {"create": str(rule.create).lower()}
+    if rule.name == "tag":
+        parameters["tagName"] = rule.value.lower()
+    elif rule.name == "fixed":
+        path = rule.value.lower()
+        parameters |= {"queue": path, "qualified": str(path.partition(".")[0] == "root").lower()}
+    return replies.Rule(
+        name=rule.name,
+        parameters=parameters,
+        filter=_filter(rule.filter) if rule.filter else None,
+        parent_rule=_rule(rule.parent) if rule.parent else None,
+    )
+
+
+def _filter(shown: Filter) -> replies.Filter:
+    return replies.Filter(
+        type="deny" if shown.deny else "allow",
+        user_list=tuple(sorted(shown.users)),
+        group_list=tuple(sorted(shown.groups)),
+        user_exp=shown.user_pattern.pattern if shown.user_pattern else "",
+        group_exp=shown.group_pattern.pattern if shown.group_pattern else "",
+    )

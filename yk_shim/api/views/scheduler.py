@@ -1,0 +1,93 @@
+"""The scheduler as a whole: its cluster, its partition, and the dump of everything."""
+
+import logging
+import platform
+from collections import Counter
+from typing import cast
+
+import msgspec
+
+from yk_shim import __version__
+from yk_shim.api.replies import scheduler as replies
+from yk_shim.api.replies.applications import Application
+from yk_shim.api.slices import Work, later
+from yk_shim.api.source import Source
+from yk_shim.api.views import applications, nodes, pods, queues
+from yk_shim.api.views.units import PARTITION, amounts, nanoseconds, percentages
+from yk_shim.core import records
+from yk_shim.core.journal import Rejection
+from yk_shim.lifecycle.task import TaskState
+from yk_shim.model.resources import PODS
+
+_Listed = records.Application | tuple[str, Rejection]
+_ARCH = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
+
+
+def clusters(source: Source) -> list[replies.Cluster]:
+    # Clients expect these keys too, though they describe a build of YuniKorn.
+    build = dict.fromkeys(("buildDate", "goVersion", "coreSHA", "siSHA", "shimSHA"), "")
+    build |= {"buildVersion": f"yk-shim {__version__}", "arch": _ARCH, "rmId": source.settings.cluster_id}
+    started = nanoseconds(source.started)
+    return [
+        replies.Cluster(
+            start_time=started, rm_build_information=[build], partition=PARTITION, cluster_name="kubernetes"
+        )
+    ]
+
+
+def partitions(source: Source) -> Work[list[replies.Partition]]:
+    state = source.engine.state
+    counts = Counter(Completed=len(state.journal.completed), Rejected=len(state.journal.rejected))
+    for app in list(state.applications.values()):
+        counts[app.state.value] += 1
+        yield
+    document, capacity, used = state.queues.document, state.nodes.capacity, state.queues.root.account.used
+    partition = replies.Partition(
+        cluster_id=source.settings.cluster_id,
+        name=PARTITION,
+        capacity=replies.Capacity(
+            capacity=amounts(capacity), used_capacity=amounts(used), utilization=percentages(used, capacity)
+        ),
+        node_sorting_policy=replies.NodeSortingPolicy(
+            type=document.node_policy.type, resource_weights=dict(document.node_policy.weights)
+        ),
+        preemption_enabled=document.preemption,
+        quota_preemption_enabled=document.quota_preemption,
+        total_nodes=len(state.nodes.table),
+        total_containers=used.get(PODS, 0),
+        applications={**+counts, "total": counts.total()},
+        state="Active",
+        last_state_transition_time=nanoseconds(source.started),
+    )
+    return [partition]
+
+
+def dump(source: Source, config: bytes) -> Work[replies.StateDump]:
+    """`config` is JSON, made off the loop."""
+    engine, state, now = source.engine, source.engine.state, source.now()
+
+    def application(app: _Listed) -> Application:
+        return applications.rejected(app) if isinstance(app, tuple) else applications.application(engine, app)
+
+    held = []
+    for task in list(state.tasks.values()):
+        if task.state is TaskState.NEW:
+            held.append(task)
+        yield
+    shown_partitions = yield from partitions(source)
+    every: list[_Listed] = [*state.applications.values(), *state.journal.completed, *state.journal.rejected.items()]
+    return replies.StateDump(
+        timestamp=nanoseconds(now),
+        partitions=shown_partitions,
+        applications=later(every, application),
+        app_history=tuple(source.application_history),
+        nodes=[replies.PartitionNodes(PARTITION, nodes.nodes(engine))],
+        cluster_info=clusters(source),
+        container_history=tuple(source.container_history),
+        queues=[queues.tree(state)],
+        rm_diagnostics=replies.Diagnostics(later(held, lambda task: pods.request(task, now))),
+        log_level=logging.getLevelName(source.settings.log_level).lower(),
+        config=cast(replies.Config, msgspec.Raw(config)),
+        placement_rules=[replies.PartitionRules(PARTITION, queues.rules(state))],
+        event_streams=source.feed.open_streams(),
+    )

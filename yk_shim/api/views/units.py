@@ -1,0 +1,36 @@
+"""Our values in YuniKorn's units and notations."""
+
+from yk_shim.model.resources import Resources
+
+# Kubernetes has no partitions, so there is only this one.
+PARTITION = "default"
+NO_PRIORITY = -(2**31)
+_INT64_MAX = 2**63 - 1
+
+
+def nanoseconds(seconds: float) -> int:
+    return round(seconds * 1e6) * 1000
+
+
+def amounts(total: Resources) -> dict[str, int]:
+    """A sum of absurd requests must not make a whole reply unreadable for a client with 64-bit integers."""
+    return {name: min(amount, _INT64_MAX) for name, amount in total.items()}
+
+
+def percentages(used: Resources, capacity: Resources) -> dict[str, int]:
+    return {name: used[name] * 100 // most if most else 100 for name, most in capacity.items() if name in used}
+
+
+def duration(seconds: float) -> str:
+    """As Go prints one: `500ms`, `30s`, `15m0s`."""
+    total = round(seconds * 1e9)
+    if 0 < total < 10**9:
+        size, unit = next(each for each in ((10**6, "ms"), (10**3, "µs"), (1, "ns")) if total >= each[0])
+        return f"{_decimal(total / size)}{unit}"
+    minutes, rest = divmod(total, 60 * 10**9)
+    hours = f"{minutes // 60}h" if minutes >= 60 else ""
+    return f"{hours}{f'{minutes % 60}m' if minutes else ''}{_decimal(rest / 1e9)}s"
+
+
+def _decimal(number: float) -> str:
+    return f"{number:.9f}".rstrip("0").removesuffix(".")
