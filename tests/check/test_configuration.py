@@ -18,6 +18,7 @@ partitions:
           - name: a
             resources: {max: {memory: 1.5Gi}}
           - name: b c
+        submitacl: "*"
 """
 
 
@@ -53,6 +54,11 @@ def test_every_error_in_the_queues_has_its_line(judged, text, lines):
     outcome = judged(text)
     assert (outcome.code, [line for line, _ in outcome.findings]) == (1, lines)
     assert "1536Mi" in outcome.findings[0][1]
+
+
+def test_warnings_about_the_queues_come_with_their_errors(judged):
+    outcome = judged(BAD_QUEUES.replace("memory: 1.5Gi", "cpu: 4"))
+    assert [(line, "vcore" in message) for line, message in outcome.findings] == [(7, True), (8, False)]
 
 
 def test_settings_errors_and_warnings_have_their_lines(judged):

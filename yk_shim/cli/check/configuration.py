@@ -142,10 +142,11 @@ def _queue_notes(text: str, lines_above: int = 0) -> list[Note]:
     # Blank lines in front make each line number the file's, also those within a message.
     text = "\n" * lines_above + text.removeprefix("\ufeff")
     try:
-        warnings = load_queues(text).warnings
+        findings = [Note("warn", each.without_line, each.line) for each in load_queues(text).warnings]
     except QueueConfigError as error:
-        return [Note("reject", finding.without_line, finding.line) for finding in error.findings]
-    return [Note("warn", finding.without_line, finding.line) for finding in warnings]
+        findings = [Note("reject", each.without_line, each.line) for each in error.findings]
+        findings += (Note("warn", each.without_line, each.line) for each in error.warnings)
+    return findings
 
 
 def _queue_entry_notes(key: str, text: str, field: Field) -> list[Note]:

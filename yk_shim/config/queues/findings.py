@@ -29,9 +29,10 @@ class Finding:
 class QueueConfigError(ConfigError):
     """`problems` has the sentences of `findings`."""
 
-    def __init__(self, *findings: Finding) -> None:
+    def __init__(self, *findings: Finding, warnings: tuple[Finding, ...] = ()) -> None:
         super().__init__(*map(str, findings))
         self.findings = findings
+        self.warnings = warnings
 
 
 class Findings:

@@ -44,7 +44,7 @@ def load_queues(text: str) -> QueueDocument:
             report.warn(source.line_of("partitions"), f"{message}; add a partition named default")
     document = _build(partitions, report) if partitions else load_queues(DEFAULT_TEXT)
     if problems := report.problems.by_line():
-        raise QueueConfigError(*problems)
+        raise QueueConfigError(*problems, warnings=report.warnings.by_line())
     return dataclasses.replace(
         document, text=text, warnings=report.warnings.by_line(), checksum=_checksum(text, checksum_line)
     )
