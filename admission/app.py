@@ -122,7 +122,7 @@ def _note_verdict(state: State, request: Request, decision: Decision) -> None:
     if decision.conflicts or decision.denial:
         name = read_name(request.old_object if request.operation == "DELETE" else request.object)
         subject = f"{request.kind.kind} {quoted(f'{request.namespace}/{name}', limit=320)}"
-        messages = ". ".join(conflict.message for conflict in decision.conflicts) or decision.denial
+        messages = decision.denial or ". ".join(conflict.message for conflict in decision.conflicts)
         log.info("%s %s: %s", "denied" if decision.denial else "warned about", subject, messages)
     if decision.verdict is not None:
         state.metrics.count_verdict(request.namespace, decision)

@@ -12,6 +12,7 @@ from admission.scope import Scope
 from admission.templates import POD, Template, read_metadata
 from yk_shim.config.settings import Settings
 from yk_shim.model import keys
+from yk_shim.model.gangs import is_placeholder
 from yk_shim.model.text import printable, quoted
 from yk_shim.model.users import User, parse_user_info, user_of, write_user_info
 
@@ -44,6 +45,8 @@ def identify(request: Request, scope: Scope, new: Template, old: Template | None
     stated = new.annotations.get(keys.USER_INFO)
     if requester is None:
         return _UNCHANGED if stated is None else _check_form(stated)
+    if stated is not None and request.kind == POD and is_placeholder(new.annotations) and scope.is_scheduler(requester):
+        return _check_form(stated)  # It names the user of the gang, whose pod has been checked.
     if request.kind == _REPLICA_SET and settings.system_users.match(requester.username):
         return _UNCHANGED  # It is the copy of a Deployment's template, which has been checked.
 

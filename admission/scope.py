@@ -3,6 +3,7 @@
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
+from admission.review import Requester
 from admission.templates import Template
 from yk_shim.config.patterns import Patterns
 from yk_shim.config.settings import Settings
@@ -42,6 +43,10 @@ class Scope:
     namespaces: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     # The names of the PriorityClasses that opt their pods out of preemption.
     protected_classes: Container[str] = ()
+    scheduler_account: str = keys.SCHEDULER_ACCOUNT
+
+    def is_scheduler(self, requester: Requester) -> bool:
+        return requester.username == f"system:serviceaccount:{self.own_namespace}:{self.scheduler_account}"
 
     def annotations_of(self, namespace: str) -> Mapping[str, str]:
         return self.namespaces.get(namespace, {})

@@ -22,8 +22,11 @@ class State:
     `scope` is None until a good configuration has been seen. `config_scope` needs none, so that a repair can get in.
     """
 
-    def __init__(self, own_namespace: str, overrides: Mapping[str, str]) -> None:
+    def __init__(
+        self, own_namespace: str, overrides: Mapping[str, str], scheduler_account: str = keys.SCHEDULER_ACCOUNT
+    ) -> None:
         self.own_namespace = own_namespace
+        self._scheduler_account = scheduler_account
         self.metrics = Metrics()
         self.scope: Scope | None = None
         self.config_scope = ConfigScope(own_namespace, {}, overrides)
@@ -51,7 +54,9 @@ class State:
         for problem in config.problems:
             log.error("%s; correct the ConfigMap: %s", printable(problem), outcome)
         if config.settings is not None and (self.scope is None or self.scope.settings != config.settings):
-            self.scope = Scope(config.settings, self.own_namespace, self._annotations, self._protected_classes)
+            self.scope = Scope(
+                config.settings, self.own_namespace, self._annotations, self._protected_classes, self._scheduler_account
+            )
             logging.getLogger().setLevel(config.settings.log_level)
             log.info("settings loaded; the metadata policy is %s", config.settings.metadata_policy.mode)
 

@@ -79,6 +79,7 @@ _READERS: dict[Kind, _Reader] = {
     _CRON_JOB: (msgspec.json.Decoder(_CronJob), attrgetter("spec.job_template.spec.template")),
 }
 KINDS = frozenset(_READERS)
+_any_decoder = msgspec.json.Decoder()
 _named_decoder = msgspec.json.Decoder(_Named)
 
 
@@ -92,6 +93,14 @@ def template_path(kind: Kind) -> tuple[str, ...]:
     if kind == POD:
         return ()
     return ("spec", "jobTemplate", "spec", "template") if kind == _CRON_JOB else ("spec", "template")
+
+
+def read_spec(kind: Kind, content: msgspec.Raw) -> object:
+    """The whole spec of the pod or template, of an object that `read_template` has read. Raises ReviewError."""
+    found = decode(_any_decoder, content, f"the {kind.kind} is unreadable")
+    for step in (*template_path(kind), "spec"):
+        found = found[step]
+    return found
 
 
 def read_metadata(content: msgspec.Raw, field: str = "object") -> TemplateMeta:

@@ -1,10 +1,11 @@
-"""The review behind /validate: the metadata rule, applied to a pod or to a workload's template. Pure."""
+"""The review behind /validate: the metadata rule and the gang checks, on a pod or a workload's template. Pure."""
 
 from dataclasses import replace
 
+from admission.gangs import Mistakes, find_mistakes, mentions_gang
 from admission.review import Decision, Request
 from admission.scope import Scope
-from admission.templates import KINDS, POD, Template, read_template
+from admission.templates import KINDS, POD, Template, read_spec, read_template
 from yk_shim.model import keys
 from yk_shim.model.metadata import Conflict
 from yk_shim.model.policy import Verdict, namespace_policy_problem
@@ -18,6 +19,28 @@ def validate(request: Request, scope: Scope) -> Decision:
     old = read_template(request.kind, request.old_object, "oldObject") if request.operation == "UPDATE" else None
     if not _is_ours(template, request, scope):
         return Decision()
+    decision = _apply_metadata_rule(request, scope, template, old)
+    if not mentions_gang(template.annotations):
+        return decision
+    mistakes = _new_gang_mistakes(request, scope, template, old)
+    denials = (decision.denial, mistakes.denial and _where(request) + mistakes.denial)
+    warnings = decision.warnings + tuple(_where(request) + warning for warning in mistakes.warnings)
+    return replace(decision, denial=". ".join(filter(None, denials)) or None, warnings=warnings)
+
+
+def _new_gang_mistakes(request: Request, scope: Scope, template: Template, old: Template | None) -> Mistakes:
+    found = find_mistakes(template.annotations, lambda: read_spec(request.kind, request.object), scope.settings)
+    if old is None or not _is_ours(old, request, scope):
+        return found
+    known = find_mistakes(old.annotations, lambda: read_spec(request.kind, request.old_object), scope.settings)
+    denial = None if found.denial == known.denial else found.denial
+    warnings = tuple(warning for warning in found.warnings if warning not in known.warnings)
+    if denial and request.kind == POD and template.spec.node_name:
+        return Mistakes(warnings=(denial, *warnings))
+    return Mistakes(denial, warnings)
+
+
+def _apply_metadata_rule(request: Request, scope: Scope, template: Template, old: Template | None) -> Decision:
     conflicts, verdict = _judge(template, request, scope)
     moved: tuple[str, ...] = ()
     if old is not None:
@@ -65,10 +88,13 @@ def _only_shrinks(conflicts: tuple[Conflict, ...], known: tuple[Conflict, ...]) 
 
 
 def _decision(request: Request, scope: Scope, conflicts: tuple[Conflict, ...], verdict: Verdict) -> Decision:
-    where = "" if request.kind == POD else "pod template: "
-    messages = tuple(where + conflict.message for conflict in conflicts)
+    messages = tuple(_where(request) + conflict.message for conflict in conflicts)
     problem = namespace_policy_problem(request.namespace, scope.annotations_of(request.namespace))
     problems = (problem,) if problem else ()
     if verdict == "reject":
         return Decision(denial=". ".join(messages), warnings=problems, verdict=verdict, conflicts=conflicts)
     return Decision(warnings=messages + problems, verdict=verdict, conflicts=conflicts)
+
+
+def _where(request: Request) -> str:
+    return "" if request.kind == POD else "pod template: "

@@ -2,12 +2,14 @@
 
 import logging
 import os
+import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from yk_shim.cli import options
+from yk_shim.model import keys
 
 TlsCert = Annotated[
     Path | None,
@@ -19,6 +21,10 @@ TlsCert = Annotated[
     ),
 ]
 TlsKey = Annotated[Path | None, typer.Option(metavar="FILE", help="The key of --tls-cert.", show_default=False)]
+SchedulerAccount = Annotated[
+    str,
+    typer.Option(metavar="NAME", help="The scheduler's service account, which may create placeholders for any user."),
+]
 
 
 def webhook(
@@ -28,6 +34,7 @@ def webhook(
     assignments: options.Assignments = None,
     tls_cert: TlsCert = None,
     tls_key: TlsKey = None,
+    scheduler_account: SchedulerAccount = keys.SCHEDULER_ACCOUNT,
 ) -> None:
     """Run the admission webhook: send pods to the scheduler, and check their application id and queue."""
     address = options.read_address(listen)
@@ -35,6 +42,8 @@ def webhook(
     overrides = options.read_overrides(assignments)
     if (tls_cert is None) != (tls_key is None):
         options.fail("give both --tls-cert and --tls-key, or neither", options.USAGE_ERROR)
+    if not re.fullmatch(r"[a-z0-9.-]{1,253}", scheduler_account):
+        options.fail("--scheduler-account takes the bare name of a service account in --namespace", options.USAGE_ERROR)
 
     import asyncio
 
@@ -49,7 +58,8 @@ def webhook(
     try:
         files = KeyPairFiles(tls_cert, tls_key) if tls_cert and tls_key else None
         with process.listen(*address) as listener:
-            asyncio.run(run_webhook(Credentials(kubeconfig), listener, State(namespace, overrides), files))
+            state = State(namespace, overrides, scheduler_account)
+            asyncio.run(run_webhook(Credentials(kubeconfig), listener, state, files))
     except (ClusterError, process.StartError) as error:
         options.fail(str(error))
     # Granian's threads may still be letting go of Python objects, and abort the process if the interpreter is

@@ -1,6 +1,7 @@
 """The names of labels and annotations. YuniKorn's keep their spelling; ours start with `yk-shim/`."""
 
 SCHEDULER_NAME = "yunikorn"
+SCHEDULER_ACCOUNT = "yunikorn-admin"
 
 APP_ID = "yunikorn.apache.org/app-id"
 QUEUE = "yunikorn.apache.org/queue"

@@ -41,6 +41,7 @@ spec:
           args:
             - webhook
             - --listen=0.0.0.0:9089
+            - --scheduler-account={{ .Values.serviceAccount }}
             {{- if $values.certManager.enabled }}
             - --tls-cert=/run/secrets/webhook/tls.crt
             - --tls-key=/run/secrets/webhook/tls.key

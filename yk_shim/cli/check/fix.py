@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from ruamel.yaml.nodes import Node
 
 from yk_shim.cli.check.files import File
-from yk_shim.cli.check.labels import VALUE_RULE, is_label_value
+from yk_shim.cli.check.labels import VALUE_RULE
 from yk_shim.cli.check.offline import Checked
 from yk_shim.cli.check.report import Remark
 from yk_shim.cli.check.rewrite import Edit, rewrite, shared_edits
 from yk_shim.cli.check.selectors import Selector, find_selectors
 from yk_shim.cli.check.workloads import Workload
+from yk_shim.model.labels import is_label_value
 from yk_shim.model.metadata import Conflict
 from yk_shim.model.text import quoted
 

@@ -1,12 +1,13 @@
 """Asking the webhook's own reviews about a pod, or a template of pods, as the API server would on creation."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import jsonpatch
 import msgspec
 
+from admission.gangs import find_mistakes
 from admission.mutate import mutate
 from admission.review import Kind, Request
 from admission.scope import Scope, annotation_problems
@@ -38,14 +39,21 @@ def api_version_of(kind: Kind) -> str:
     return f"{kind.group}/v1".removeprefix("/")
 
 
-def judge(namespace: str, labels: Strings, annotations: Strings, scheduler_name: str, scope: Scope) -> Judgement:
+def judge(
+    namespace: str,
+    labels: Strings,
+    annotations: Strings,
+    scheduler_name: str,
+    scope: Scope,
+    spec: Callable[[], object] = dict,
+) -> Judgement:
     """The requests name no requester, so the webhook looks at the form of `user.info`, but not at who may set it."""
     pod = {"metadata": {"labels": labels, "annotations": annotations}, "spec": {"schedulerName": scheduler_name}}
     mutation = mutate(_creation(namespace, pod), scope)
     if mutation.denial and keys.USER_INFO in annotations:
         # The API server would stop here. Go on, so that one fault does not hide the next.
         rest = {key: value for key, value in annotations.items() if key != keys.USER_INFO}
-        judgement = judge(namespace, labels, rest, scheduler_name, scope)
+        judgement = judge(namespace, labels, rest, scheduler_name, scope, spec)
         return replace(judgement, notes=(Note("reject", mutation.denial), *judgement.notes))
     of_namespace = scope.namespace_problems(namespace)  # Reported once, on the Namespace.
     notes = tuple(Note("warn", warning) for warning in mutation.warnings if warning not in of_namespace)
@@ -61,7 +69,15 @@ def judge(namespace: str, labels: Strings, annotations: Strings, scheduler_name:
         Conflict(each.field, tuple(s for s in each.sources if s.kind == "annotation" or labels.get(s.key)))
         for each in decision.conflicts
     )
+    notes += tuple(gang_notes(annotations, spec, scope))
     return Judgement(final_labels, True, metadata.app_id, metadata.queue, decision.verdict, conflicts, notes)
+
+
+def gang_notes(annotations: Strings, spec: Callable[[], object], scope: Scope) -> list[Note]:
+    """Of a pod that is ours. `spec` gives its spec as plain data."""
+    mistakes = find_mistakes(annotations, spec, scope.settings)
+    refusals = [Note("reject", mistakes.denial)] if mistakes.denial else []
+    return refusals + [Note("warn", warning) for warning in mistakes.warnings]
 
 
 def _creation(namespace: str, pod: object) -> Request:

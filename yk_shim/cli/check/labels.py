@@ -8,23 +8,17 @@ from ruamel.yaml.nodes import Node
 from yk_shim.cli.check.nodes import Field, fields, mapping_at, read_as, text_of
 from yk_shim.cli.check.report import Note
 from yk_shim.config.yaml_nodes import is_null, stray_character_advice
+from yk_shim.model.labels import is_label_key, is_label_value
 from yk_shim.model.policy import Verdict
 from yk_shim.model.text import did_you_mean, quoted
 
-_NAME = r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
 _DNS_LABEL = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
-_VALUE = re.compile(f"({_NAME})?")
-_KEY = re.compile(rf"((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?{_NAME}")
 _NAMES = {
     "name": (re.compile(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*"), 253, "digits, '-' and '.'"),
     "namespace": (re.compile(_DNS_LABEL), 63, "digits and '-'"),
 }
 VALUE_RULE = "at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
 _KEY_RULE = f"use an optional lower-case prefix and '/', then {VALUE_RULE}"
-
-
-def is_label_value(text: str) -> bool:
-    return bool(_VALUE.fullmatch(text))
 
 
 def metadata_notes(metadata: Node | None, refusal: Verdict = "reject") -> Iterator[Note]:
@@ -60,13 +54,13 @@ def misspelt(mapping: Node | None, *names: str) -> Iterator[Note]:
 
 def line_named_in(message: str, annotations: dict[str, Field]) -> int | None:
     """The line of the annotation that one of the webhook's messages is about."""
-    named = re.search(r"annotation ([^\s=]+)", message)
+    named = re.search(r"annotation ([^\s=:]+)", message)
     return annotations[named[1]].line if named and named[1] in annotations else None
 
 
 def _problem(kind: str, key: str, field: Field) -> str | None:
     value = text_of(field.value)
-    if not _KEY.fullmatch(key.lower() if kind == "annotation" else key):
+    if not is_label_key(key.lower() if kind == "annotation" else key):
         return f"the key is not valid; {stray_character_advice(key) or _KEY_RULE}"
     if meaning := read_as(field.value):
         advice = f"write {quoted(value)}" if value else "check the indentation, or put the value in quotes"

@@ -126,7 +126,7 @@ def _look_at(kind: str, stored: Json, pod: Json, scope: Scope) -> _Seen:
         owner,
         is_history or "deletionTimestamp" in metadata,
         kind == POD.kind and bool(spec.get("nodeName")),
-        judge(metadata["namespace"], labels, annotations, spec.get("schedulerName", ""), scope),
+        judge(metadata["namespace"], labels, annotations, spec.get("schedulerName", ""), scope, lambda: spec),
         # YuniKorn 1.5 read the legacy label first, and did not know the canonical one.
         None if is_exempt(annotations) else labels.get(keys.LEGACY_QUEUE) or annotations.get(keys.QUEUE),
     )

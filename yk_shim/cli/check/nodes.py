@@ -100,6 +100,15 @@ def text_of(node: Node | None) -> str:
     return str(node.value) if isinstance(node, ScalarNode) and not is_null(node) else ""
 
 
+def plain(node: Node | None) -> object:
+    """As dicts and lists, with every value but null as text."""
+    if isinstance(node, MappingNode):
+        return {key: plain(field.value) for key, field in fields(node).items()}
+    if isinstance(node, SequenceNode):
+        return [plain(entry) for entry in node.value]
+    return None if node is None or is_null(node) else text_of(node)
+
+
 def read_as(node: Node) -> str | None:
     """What Kubernetes takes a node for, if not for text."""
     if not isinstance(node, ScalarNode):

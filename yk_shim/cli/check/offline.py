@@ -8,6 +8,7 @@ from admission.scope import Scope
 from yk_shim.cli.check import configuration
 from yk_shim.cli.check.documents import Document, read_documents
 from yk_shim.cli.check.files import File
+from yk_shim.cli.check.gangs import embedded_gang_notes
 from yk_shim.cli.check.judge import describe_policy, namespace_problems
 from yk_shim.cli.check.labels import line_named_in, metadata_notes, name_notes
 from yk_shim.cli.check.manifests import Manifest, read_manifests
@@ -55,6 +56,9 @@ def check_files(files: Iterable[File | Remark], default_namespace: str, override
                 results[manifest] = config.check(manifest)
             else:
                 _skip(manifest, report)
+                if notes := embedded_gang_notes(manifest, scope):
+                    results[manifest] = manifest.new_result(manifest.namespace or default_namespace)
+                    results[manifest].notes += notes
         except YamlError as error:
             checked.give_up(manifest.file, error)
     # A Namespace is a setting rather than a finding, so it is listed only if something is wrong with it.

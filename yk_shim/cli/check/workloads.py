@@ -9,7 +9,7 @@ from admission.templates import KINDS, template_path
 from yk_shim.cli.check.judge import Judgement, api_version_of, judge
 from yk_shim.cli.check.labels import line_named_in, metadata_notes, misspelt, name_notes
 from yk_shim.cli.check.manifests import Manifest, is_built_in
-from yk_shim.cli.check.nodes import Field, fields, mapping_at, text_at, text_of
+from yk_shim.cli.check.nodes import Field, fields, mapping_at, plain, text_at, text_of
 from yk_shim.cli.check.report import Note, Result
 from yk_shim.config.yaml_nodes import YamlError
 from yk_shim.model import keys
@@ -57,15 +57,16 @@ def check_workload(manifest: Manifest, default_namespace: str, scope: Scope) -> 
 
     metadata = mapping_at(pod, "metadata")
     labels, annotations = _entries(metadata, "labels"), _entries(metadata, "annotations")
-    scheduler_name = text_at(mapping_at(pod, "spec"), "schedulerName")
-    judgement = judge(result.namespace, _texts(labels), _texts(annotations), scheduler_name, scope)
+    spec = mapping_at(pod, "spec")
+    scheduler_name = text_at(spec, "schedulerName")
+    judgement = judge(result.namespace, _texts(labels), _texts(annotations), scheduler_name, scope, lambda: plain(spec))
     workload = Workload(manifest, result, judgement, labels, annotations)
 
     # A Pod with no name is a template for Spark or Airflow, whose own parsers are more lenient than kubectl.
     refusal: Verdict = "reject" if manifest.name or path else "warn"
     result.notes += metadata_notes(metadata, refusal)
     result.notes += misspelt(pod, "metadata")
-    result.notes += misspelt(mapping_at(pod, "spec"), "schedulerName")
+    result.notes += misspelt(spec, "schedulerName")
     if path:
         result.notes += metadata_notes(mapping_at(manifest.node, "metadata"))
     _add_judgement(workload)

@@ -1,0 +1,103 @@
+"""Mistakes in the gang annotations of a pod or a template, found before anything waits for the gang. Pure."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+import msgspec
+
+from yk_shim.config.settings import Settings
+from yk_shim.model import keys
+from yk_shim.model.gangs import is_placeholder, outgrows, read_gang
+from yk_shim.model.objects import Container, ObjectMeta, Pod, PodSpec, Quantities, Requirements, Trimmed
+from yk_shim.model.quantity import parse_thousandths
+from yk_shim.model.requests import effective_request
+from yk_shim.model.resources import Resources
+from yk_shim.model.text import did_you_mean, quoted
+
+_PREFIX = "yunikorn.apache.org/"
+_KEYS = (keys.TASK_GROUPS, keys.TASK_GROUP_NAME, keys.GANG_PARAMETERS)
+_MOST_MISSPELT_KEYS = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Mistakes:
+    denial: str | None = None
+    warnings: tuple[str, ...] = ()
+
+
+def mentions_gang(annotations: Mapping[str, str]) -> bool:
+    return keys.TASK_GROUPS in annotations or keys.TASK_GROUP_NAME in annotations or keys.GANG_PARAMETERS in annotations
+
+
+def find_mistakes(annotations: Mapping[str, str], spec: Callable[[], object], settings: Settings) -> Mistakes:
+    """`spec` gives the pod's spec as plain data. It is called only if there is a size to compare."""
+    if not mentions_gang(annotations) or is_placeholder(annotations):
+        return Mistakes()
+    if settings.gangs_disabled:
+        ignored = f"annotation {keys.TASK_GROUPS} is ignored, as service.disableGangScheduling is true"
+        return Mistakes(warnings=(ignored,) if keys.TASK_GROUPS in annotations else ())
+    reading = read_gang(annotations)
+    warnings = [*_misspelt_keys(annotations), *reading.warnings]
+    if reading.error and reading.hard:
+        return Mistakes(f"{reading.error} (the style is Hard, so the pods cannot run without a gang)", tuple(warnings))
+    if reading.error:
+        warnings.insert(0, f"{reading.error} (until then, the pods are scheduled without a gang)")
+    group = reading.definition and reading.definition.group(annotations.get(keys.TASK_GROUP_NAME))
+    if group and (request := _request_of(spec())) and (larger := outgrows(request, group)):
+        warnings.append(f"annotation {keys.TASK_GROUPS}: {larger}")
+    return Mistakes(warnings=tuple(warnings))
+
+
+def _misspelt_keys(annotations: Mapping[str, str]) -> Iterator[str]:
+    absent = [key.removeprefix(_PREFIX) for key in _KEYS if key not in annotations]
+    others = [key for key in annotations if key.startswith(_PREFIX) and key not in _KEYS]
+    for key in others[:_MOST_MISSPELT_KEYS]:
+        if hint := did_you_mean(key.removeprefix(_PREFIX), absent, cutoff=0.8):
+            yield f"annotation {quoted(key)[1:-1]} has no effect{hint}"
+
+
+class _Size(Trimmed, frozen=True):
+    requests: Quantities | None = None
+    limits: Quantities | None = None
+
+
+class _Container(Trimmed, frozen=True):
+    resources: _Size | None = None
+    restart_policy: str | None = None
+
+
+class _Spec(Trimmed, frozen=True):
+    containers: tuple[_Container, ...] | None = None
+    init_containers: tuple[_Container, ...] | None = None
+    resources: _Size | None = None
+    overhead: Quantities | None = None
+
+
+def _request_of(stated: object) -> Resources | None:
+    """With the defaults that a pod gets and a template does not. None for a spec that Kubernetes would refuse."""
+    try:
+        spec = msgspec.convert(stated, _Spec)
+        containers, init_containers = (
+            tuple(
+                Container(resources=_with_limits(each.resources), restart_policy=each.restart_policy or "")
+                for each in listed or ()
+            )
+            for listed in (spec.containers, spec.init_containers)
+        )
+        requested = {name for each in containers + init_containers for name in each.resources.requests}
+        # A limit of the whole pod stands in for its request only where no container has one.
+        whole = _with_limits(spec.resources, frozenset(requested))
+    except (msgspec.ValidationError, ValueError):
+        return None
+    pod_spec = PodSpec(containers=containers, init_containers=init_containers, resources=whole, overhead=spec.overhead)
+    return effective_request(Pod(ObjectMeta(), pod_spec))
+
+
+def _with_limits(size: _Size | None, exceptions: frozenset[str] = frozenset()) -> Requirements:
+    """Raises ValueError for what is no quantity."""
+    size = size or _Size()
+    limits = {name: text for name, text in (size.limits or {}).items() if name not in exceptions}
+    requests = limits | (size.requests or {})
+    for text in requests.values():
+        parse_thousandths(text)
+    return Requirements(requests)

@@ -1,0 +1,30 @@
+"""Gang annotations that are written by hand inside a custom resource, such as a SparkApplication."""
+
+from admission.gangs import mentions_gang
+from admission.scope import Scope
+from yk_shim.cli.check.judge import gang_notes
+from yk_shim.cli.check.labels import line_named_in
+from yk_shim.cli.check.manifests import Manifest, is_built_in
+from yk_shim.cli.check.nodes import fields, text_of, walk
+from yk_shim.cli.check.report import Note
+from yk_shim.model import keys
+
+_TEMPLATE_MARKS = ("{{", "{%", "${", "$(")
+
+
+def embedded_gang_notes(manifest: Manifest, scope: Scope) -> list[Note]:
+    """The operator decides its pods' sizes, and may fill in templates first, so only what is certain is reported."""
+    if is_built_in(manifest.api_version) or "yunikorn.apache.org/" not in manifest.file.text:
+        return []
+    notes = []
+    for node in walk(manifest.node):
+        parts = fields(node)
+        entries = fields(parts["annotations"].value) if "annotations" in parts else {}
+        annotations = {key: text_of(entry.value) for key, entry in entries.items()}
+        stated = "".join(
+            annotations.get(key, "") for key in (keys.TASK_GROUPS, keys.TASK_GROUP_NAME, keys.GANG_PARAMETERS)
+        )
+        if mentions_gang(annotations) and not any(mark in stated for mark in _TEMPLATE_MARKS):
+            for note in gang_notes(annotations, dict, scope):
+                notes.append(Note(note.verdict, note.text, line_named_in(note.text, entries) or manifest.line))
+    return list(dict.fromkeys(notes))
