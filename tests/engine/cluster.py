@@ -8,12 +8,13 @@ from datetime import UTC, datetime
 
 import msgspec
 
+from tests.engine.storage import Storage
 from yk_shim.config.queues.loader import load_queues
 from yk_shim.config.settings import read_settings
 from yk_shim.engine.engine import Configured, Engine
 from yk_shim.engine.validate import validate
 from yk_shim.model import keys
-from yk_shim.model.effects import Bind, FailPod, MarkWaiting, RecordEvent
+from yk_shim.model.effects import Bind, FailPod, MarkWaiting, RecordEvent, ReserveVolume, SelectNode
 from yk_shim.model.events import BindDone, BindRefused, Gone, Seen, Synced
 from yk_shim.model.objects import Namespace, Node, Pod
 from yk_shim.model.storage import STORAGE_KINDS
@@ -37,6 +38,7 @@ class Cluster:
     def __init__(self):
         self.now = 1_800_000_000.0
         self.objects = {kind: {} for kind in (Namespace, Node, *STORAGE_KINDS, Pod)}
+        self.storage = Storage(self)
         self.events = defaultdict(list)
         self.effects = []
         self.bind_order = []
@@ -97,7 +99,7 @@ class Cluster:
         old = self.objects[kind].get(name)
         stored["metadata"]["uid"] = old["metadata"]["uid"] if old else f"uid-{next(self._versions)}"
         self.objects[kind][name] = stored
-        self._changed(kind, stored)
+        self.changed(kind, stored)
         self.settle()
 
     def edit(self, name, *, labels=(), annotations=(), metadata=(), status=(), **spec):
@@ -173,7 +175,7 @@ class Cluster:
     def usage(self):
         return {each.path: dict(each.account.used) for each in self.engine.state.queues if each.account.used}
 
-    def _changed(self, kind, stored):
+    def changed(self, kind, stored):
         stored["metadata"]["resourceVersion"] = str(next(self._versions))
         self._inbox.append(Seen(msgspec.convert(stored, kind)))
 
@@ -186,6 +188,8 @@ class Cluster:
                 self._bind(effect)
             else:
                 self.unanswered[effect.pod.name] = effect
+        elif isinstance(effect, ReserveVolume | SelectNode):
+            self.storage.apply(effect)
         else:
             self._patch(effect)
 
@@ -197,7 +201,7 @@ class Cluster:
             pod["status"]["conditions"] = [{"type": "PodScheduled", "status": "True"}]
             self.bind_order.append(bind.pod.name)
         self._inbox.append(BindDone(bind.pod.uid, pod["spec"]["nodeName"]))
-        self._changed(Pod, pod)
+        self.changed(Pod, pod)
 
     def _patch(self, change: MarkWaiting | FailPod):
         pod = self.objects[Pod].get(change.pod.name)
@@ -208,4 +212,4 @@ class Cluster:
         pod["status"]["conditions"] = [{"type": "PodScheduled", "status": "False", **why}]
         if isinstance(change, FailPod):
             pod["status"] |= {"phase": "Failed", **why}
-        self._changed(Pod, pod)
+        self.changed(Pod, pod)

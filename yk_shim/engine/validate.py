@@ -9,6 +9,7 @@ from yk_shim.core.queues.order import application_rank, queue_rank, shown_priori
 from yk_shim.core.records import Line
 from yk_shim.core.state import State
 from yk_shim.engine.engine import Engine
+from yk_shim.engine.validate_storage import storage_comparisons
 from yk_shim.fit.node import NodeRecord
 from yk_shim.fit.nodes import Nodes
 from yk_shim.lifecycle.application import AppState
@@ -22,6 +23,8 @@ def validate(engine: Engine) -> None:
     engine.has_work()  # Applies the wake-ups and changes of rank that are put off until they are needed.
     _check_nodes(engine.state.nodes)
     _check_tasks(engine)
+    for comparison in storage_comparisons(engine):
+        _same(*comparison)
     _check_applications(engine.state)
     _check_queues(engine.state)
     for line in engine.state.backlog.lines.values():

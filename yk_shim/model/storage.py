@@ -67,7 +67,7 @@ class VolumeAffinity(Trimmed, frozen=True):
 
 class VolumeSpec(DiskSources, frozen=True):
     access_modes: tuple[str, ...] = ()
-    capacity: Quantities = {}
+    capacity: Quantities = field(default_factory=dict)
     claim_ref: ClaimReference | None = None
     csi: CsiSource | None = None
     node_affinity: VolumeAffinity = VolumeAffinity()

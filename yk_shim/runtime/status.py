@@ -9,7 +9,7 @@ from typing import Any
 from yk_shim.api.status import Census, Status
 from yk_shim.engine.rejections import INCONSISTENT, UNPLACEABLE
 from yk_shim.kube.watch import Watch
-from yk_shim.kube.writer import BIND, EVENT, RANKS, STATUS, Writer
+from yk_shim.kube.writer import BIND, EVENT, RANKS, STATUS, VOLUME, Writer
 from yk_shim.model.resources import PODS
 from yk_shim.model.text import printable
 from yk_shim.runtime.census import take_census
@@ -25,7 +25,7 @@ _REST_PER_SECOND_OF_WORK = 30
 # Counters start at 0: Prometheus sees no increase in a series that is born at 1.
 _NO_WRITES = {
     (rank, outcome): 0
-    for rank, failure in ((BIND, "refused"), (STATUS, "outdated"), (EVENT, "dropped"))
+    for rank, failure in ((BIND, "refused"), (STATUS, "outdated"), (EVENT, "dropped"), (VOLUME, "outdated"))
     for outcome in ("ok", "error", failure)
 }
 

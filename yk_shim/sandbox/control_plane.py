@@ -15,7 +15,9 @@ from yk_shim.sandbox.probes import answers
 from yk_shim.sandbox.process import Process
 from yk_shim.sandbox.workspace import Workspace
 
-_CONTROLLERS = "deployment,replicaset,statefulset,job,garbagecollector,namespace"
+_CONTROLLERS = (
+    "deployment,replicaset,statefulset,job,garbagecollector,namespace,persistentvolume-binder,ephemeral-volume"
+)
 _TOKEN_SECONDS = 30 * 24 * 3600
 
 
@@ -59,8 +61,11 @@ class ControlPlane:
         ]
         return self._workspace.process("kube-controller-manager", command)
 
-    def kube_scheduler(self) -> Process:
-        """Not started yet. It runs as a service account with its built-in roles, and with no rate limit."""
+    def kube_scheduler(self, **settings: object) -> Process:
+        """Not started yet. It runs as a service account with its built-in roles, and with no rate limit.
+
+        Keywords are further fields of its configuration. Those of the first call hold.
+        """
         name = "kube-scheduler"
         if name in self._workspace.processes:
             return self._workspace.processes[name]
@@ -78,6 +83,7 @@ class ControlPlane:
             "leaderElection": {"leaderElect": False},
             # client-go reads a negative rate as no limit.
             "clientConnection": {"kubeconfig": str(self.kubeconfig_for("kube-system", name)), "qps": -1},
+            **settings,
         }
         file = self._write("kube-scheduler.json", json.dumps(configuration))
         return self._workspace.process(name, [find_program(name), f"--config={file}", "--secure-port=0"])

@@ -25,7 +25,7 @@ class DiskUse(NamedTuple):
 
 def need_of(scene: Scene, pod: Pod) -> tuple[DiskUse | Key, ...]:
     claims = scene.storage.catalog.claims_of(pod, ephemeral=False)
-    return *(key_of(claim) for claim in claims if "ReadWriteOncePod" in claim.spec.access_modes), *_disk_uses(pod)
+    return *_disk_uses(pod), *(key_of(claim) for claim in claims if "ReadWriteOncePod" in claim.spec.access_modes)
 
 
 def marks_of(scene: Scene, pod: Pod) -> list[Hashable]:
