@@ -16,6 +16,8 @@ class SchedulerConfig:
         self._text: str | None = None
         self._queue_problems: tuple[str, ...] = ()
         self.queues: QueueDocument | None = None
+        # The entries that `settings` was read from, as they were typed.
+        self.entries: Mapping[str, str] = {}
         self.problems: tuple[str, ...] = ()
         self.warnings: tuple[str, ...] = ()
 
@@ -29,6 +31,8 @@ class SchedulerConfig:
         live.update(config_maps)
         self.warnings = live.warnings
         if live.settings is not None and live.entries is not None:
+            if not live.problems:
+                self.entries = live.entries
             key = live.settings.queues_key
             self._load(key, live.entries.get(key, ""))
         self.problems = (*live.problems, *self._queue_problems)

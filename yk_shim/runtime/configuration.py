@@ -19,6 +19,7 @@ class Configuration:
         self._deliver = deliver
         self._updates: asyncio.Queue[Mapping[str, ConfigMap]] = asyncio.Queue()
         self.in_force: Configured | None = None
+        self.entries: Mapping[str, str] = {}
         self.problems: tuple[str, ...] = ()
         self.usable = asyncio.Event()
 
@@ -40,7 +41,7 @@ class Configuration:
 
     def _adopt(self) -> None:
         config, old = self._config, self.in_force
-        self.problems = config.problems
+        self.entries, self.problems = config.entries, config.problems
         for warning in config.warnings:
             log.warning("%s", printable(warning))
         outcome = "the last good one stays in force" if old else "nothing is scheduled until it is corrected"

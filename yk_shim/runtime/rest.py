@@ -2,15 +2,13 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import TypeVar
 
 from yk_shim.api.errors import RequestError
 from yk_shim.api.slices import Work, take_slice
 from yk_shim.api.source import Source
-from yk_shim.config.live import LiveConfig
-from yk_shim.model.objects import ConfigMap
 
 T = TypeVar("T")
 
@@ -49,19 +47,6 @@ class LoopDoor:
         if outcome.cancel():
             raise RequestError(503, _BUSY)
         return outcome.result()
-
-
-class TypedSettings:
-    """The last good entries of the ConfigMaps and flags, as they were typed."""
-
-    def __init__(self, overrides: Mapping[str, str]) -> None:
-        self._live = LiveConfig(overrides)
-        self.entries: Mapping[str, str] = {}
-
-    def changed(self, config_maps: Mapping[str, ConfigMap]) -> None:
-        self._live.update(config_maps)
-        if self._live.entries is not None and not self._live.problems:
-            self.entries = self._live.entries
 
 
 async def follow_events(source: Source) -> None:

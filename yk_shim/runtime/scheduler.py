@@ -19,12 +19,12 @@ from yk_shim.kube.throttle import Throttle
 from yk_shim.kube.watch import Watch
 from yk_shim.kube.writer import Writer
 from yk_shim.model.events import Gone, Seen, Synced
-from yk_shim.model.objects import ConfigMap, KubeObject, Namespace, Node, Pod
+from yk_shim.model.objects import KubeObject, Namespace, Node, Pod
 from yk_shim.model.storage import STORAGE_KINDS
 from yk_shim.runtime.configuration import Configuration
 from yk_shim.runtime.driver import Driver
 from yk_shim.runtime.process import until_signal
-from yk_shim.runtime.rest import LoopDoor, TypedSettings, follow_events, keep_records
+from yk_shim.runtime.rest import LoopDoor, follow_events, keep_records
 from yk_shim.runtime.status import CensusTaker, status_of
 
 log = logging.getLogger(__name__)
@@ -46,8 +46,7 @@ class Scheduler:
         self._driver = Driver()
         self._census = CensusTaker(self._driver)
         self._configuration = Configuration(overrides, self._driver.post)
-        self._typed = TypedSettings(overrides)
-        self._source = Source(self._driver.engine, self._driver.now, lambda: self._typed.entries)
+        self._source = Source(self._driver.engine, self._driver.now, lambda: self._configuration.entries)
         self._watches: list[Watch[Any]] = []
         self._writer: Writer | None = None
         self._status = Status(time.monotonic())
@@ -67,7 +66,7 @@ class Scheduler:
         await client.request("GET", "/api", seconds=15)
         configuration, driver = self._configuration, self._driver
         config_maps = ConfigMapWatch(
-            client, self._namespace, on_change=self._config_maps_changed, timeout_seconds=self._watch_timeout
+            client, self._namespace, on_change=configuration.changed, timeout_seconds=self._watch_timeout
         )
         watches = [self._watch(client, *watched) for watched in _WATCHED]
         self._watches = [*config_maps.watches, *watches]
@@ -96,10 +95,6 @@ class Scheduler:
             timeout_seconds=self._watch_timeout,
             field_selector=field_selector,
         )
-
-    def _config_maps_changed(self, config_maps: Mapping[str, ConfigMap]) -> None:
-        self._configuration.changed(config_maps)
-        self._typed.changed(config_maps)
 
     def _watch_timeout(self) -> int:
         return self._configuration.settings.watch_timeout
