@@ -207,6 +207,17 @@ def test_a_migrated_disks_zone_is_the_drivers_label(cluster, storage):
     assert cluster.running() == ["p"]
 
 
+def test_a_migrated_disk_whose_affinity_names_no_zone_takes_it_from_its_label(cluster, storage):
+    any_zone = {"required": {"nodeSelectorTerms": [{"matchExpressions": [{"key": ZONE, "operator": "Exists"}]}]}}
+    disk = {"csi": None, "gcePersistentDisk": {"pdName": "d"}}
+    storage.bound("old", nodeAffinity=any_zone, metadata={"labels": {ZONE: "z"}}, **disk)
+    for node, zone in (("a", "other"), ("b", "z")):
+        cluster.node(node, labels={ZONE: "z", "topology.gke.io/zone": zone})
+        storage.limit(node, None, annotations={MIGRATED_PLUGINS: "kubernetes.io/gce-pd"})
+    cluster.pod("p", volumes=mounts("old"))
+    assert cluster.node_of("p") == "b"
+
+
 def test_pods_with_a_claim_each_wait_in_one_line(cluster, storage):
     storage.storage_class("fast", DRIVER)
     for number in range(10):

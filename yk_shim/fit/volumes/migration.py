@@ -52,11 +52,14 @@ def migrated_reach(volume: PersistentVolume) -> tuple[str, reach.Reach] | None:
     terms, labels = reach.of_volume(volume), volume.metadata.labels
     used = {each.key for term in terms for each in term}
     zone = next((key for keys in (used, labels) for key in (ZONE, OLD_ZONE) if key in keys), ZONE)
-    renamed = {zone: disk[0].zone_label} | ({OLD_REGION: REGION} if zone == OLD_ZONE else {})
+    successors = {zone: disk[0].zone_label} | ({OLD_REGION: REGION} if zone == OLD_ZONE else {})
+    # A key that is only tested for existence stays as it is.
+    valued = {each.key for term in terms for each in term if each.values}
+    renamed = {old: new for old, new in successors.items() if old in valued}
     terms = tuple(
         tuple(Requirement(renamed.get(each.key, each.key), each.operator, each.values) for each in term)
         for term in terms
     )
-    if zone not in used and zone in labels:
-        terms = tuple((*term, Requirement(renamed[zone], "In", tuple(labels[zone].split("__")))) for term in terms)
+    if zone not in renamed and zone in labels:
+        terms = tuple((*term, Requirement(successors[zone], "In", tuple(labels[zone].split("__")))) for term in terms)
     return disk[0].name, terms
