@@ -27,3 +27,15 @@ def queue_values(*queues):
         "queues": [{"name": "root", "submitacl": "*", "queues": list(queues)}],
     }
     return {"yunikornDefaults": {"queues.yaml": json.dumps({"partitions": [partition]})}}
+
+
+def job(pod, count, **spec):
+    """A Job with the name of `pod`, that runs `count` of it side by side."""
+    metadata = {key: pod["metadata"][key] for key in ("labels", "annotations")}
+    template = {"metadata": metadata, "spec": pod["spec"] | {"restartPolicy": "Never"}}
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": pod["metadata"]["name"]},
+        "spec": {"completions": count, "parallelism": count, "template": template, **spec},
+    }

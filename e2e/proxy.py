@@ -68,7 +68,7 @@ class _Handler(BaseHTTPRequestHandler):
             elif fault != "lose-reply":
                 self._reply(reply.status, {"Connection": "close"}, reply.read())
 
-    do_GET = do_POST = do_PATCH = _relay  # noqa: N815
+    do_GET = do_POST = do_PATCH = do_DELETE = _relay  # noqa: N815
 
     def _reply(self, status, headers, body):
         self.send_response(status)

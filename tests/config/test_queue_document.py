@@ -202,8 +202,6 @@ def test_a_merged_queue_overrides_what_it_repeats():
 @pytest.mark.parametrize(
     ("partition", "warning"),
     [
-        ("preemption: {enabled: true}", "preemption.enabled has no effect: preemption is not supported yet"),
-        ("preemption: {quotapreemptionenabled: on}", "preemption.quotapreemptionenabled has no effect"),
         ("usergroupresolver: {type: ldap}", "LDAP group lookup is not supported yet"),
         ("usergroupresolver: {type: os}", "OS group lookup is not supported yet"),
         ("usergroupresolver: {type: ad}", 'unknown usergroupresolver type "ad"'),

@@ -1,5 +1,7 @@
 """Quantities, quotas, properties, templates and ACLs."""
 
+import re
+
 import pytest
 
 from tests.config.cases import problems, queue_a, warnings, with_queue, with_queues
@@ -73,9 +75,6 @@ def test_a_bad_quantity_gets_the_spelling_that_works(name, typed, advice):
         ("properties: {application.sort.policy: stateaware}", "property application.sort.policy", "write fifo"),
         ("properties: {priority.offset: 2147483648}", "property priority.offset cannot be", "to 2147483647"),
         ("properties: {preemption.delay: 0s}", "property preemption.delay cannot be", "such as 30s"),
-        ("properties: {preemption.delay: 10s}", "property preemption.delay has no effect", "not supported yet"),
-        ("properties: {preemption.policy: fence}", "property preemption.policy has no effect", "not supported yet"),
-        ("properties: {quota.preemption.delay: 1m}", "property quota.preemption.delay has no", "not supported yet"),
         ("properties: {application.unschedasks.backoff: 5}", "property application.unschedasks", "none backs off"),
         ("childtemplate: {maxapplications: 1}", "childtemplate has no effect on a leaf", "add parent: true"),
         ("submitacl: 'ana,9lives'", 'submitacl ignores "9lives"', "_ : # / . @ -"),
@@ -91,9 +90,17 @@ def test_what_does_nothing_is_warned_about(fields, start, end):
     assert warning.endswith(end)
 
 
+def test_a_quota_delay_needs_the_partitions_switch():
+    text = with_queue("properties: {quota.preemption.delay: 1m}")
+    (warning,) = warnings(text)
+    assert warning.startswith("line 7: property quota.preemption.delay has no effect; add preemption:")
+    switched_on = re.sub(r"( +)queues:", r"\1preemption: {quotapreemptionenabled: true}\n\1queues:", text, count=1)
+    assert warnings(switched_on) == []
+
+
 def test_what_works_is_not_warned_about():
     resources = "{memory: 1073741824, pods: 0, ephemeral-storage: 1Gi, hugepages-2Mi: 2Mi, amd.com/gpu: 1}"
-    properties = "{preemption.policy: disabled, quota.preemption.delay: 0s}"
+    properties = "{preemption.policy: fence, preemption.delay: 10s, quota.preemption.delay: 0s}"
     assert warnings(with_queue(f"resources: {{max: {resources}}}, properties: {properties}")) == []
 
 

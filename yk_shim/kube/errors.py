@@ -12,20 +12,22 @@ class ClusterError(Exception):
 class ApiError(ClusterError):
     """The API server answered with an error."""
 
-    def __init__(self, status: int, message: str, retry_after: float | None = None) -> None:
+    def __init__(self, status: int, message: str, retry_after: float | None = None, reason: str = "") -> None:
         super().__init__(f"the API server answered {status}: {message}")
         self.status = status
         self.message = message
         self.retry_after = retry_after
+        self.reason = reason
 
     @classmethod
     def from_reply(cls, status: int, body: bytes, retry_after: str | None = None) -> "ApiError":
         try:
-            message = str(json.loads(body)["message"])
+            stated = json.loads(body)
+            message, reason = str(stated["message"]), str(stated.get("reason", ""))
         except (ValueError, KeyError, TypeError):  # Throttled requests and proxies answer in plain text.
-            message = body[:500].decode(errors="replace").strip()
+            message, reason = body[:500].decode(errors="replace").strip(), ""
         wait = min(float(retry_after), 60.0) if retry_after and retry_after.isdecimal() else None
-        return cls(status, printable(message), wait)
+        return cls(status, printable(message), wait, reason)
 
 
 def is_transient(error: ClusterError) -> bool:

@@ -2,6 +2,7 @@
 
 Each rank has workers of its own, so a hanging event never takes a bind's place, and a lower rank starts nothing
 while a higher one has a queue. A pod has one write in flight, and a newer one replaces the one that waits.
+Creations, deletions and evictions of pods rank with the binds, and go on beside them.
 Writes to claims and volumes stand outside the order: they neither wait for a rank nor hold one up.
 """
 
@@ -17,21 +18,34 @@ from yk_shim.kube import writes
 from yk_shim.kube.backoff import retry_delay
 from yk_shim.kube.client import ApiClient
 from yk_shim.kube.errors import ApiError, ClusterError, is_transient
+from yk_shim.kube.pod_changes import CREATE, DELETE, EVICT, PodChanges, Reports
 from yk_shim.kube.throttle import Throttle
-from yk_shim.model.effects import Bind, Effect, FailPod, MarkWaiting, RecordEvent, ReserveVolume, SelectNode
-from yk_shim.model.events import BindDone, BindRefused, BindStalled, VolumeWriteFailed
+from yk_shim.model.effects import (
+    Bind,
+    CreatePod,
+    DeletePod,
+    Effect,
+    Evict,
+    FailPod,
+    MarkWaiting,
+    RecordEvent,
+    ReserveVolume,
+    SelectNode,
+)
+from yk_shim.model.events import BindDone, BindRefused, BindStalled, CreateRefused, EvictionRefused, VolumeWriteFailed
 
 log = logging.getLogger(__name__)
 
-BIND, STATUS, EVENT, VOLUME = RANKS = ("bind", "status", "event", "volume")
-_WORKERS = {BIND: 32, STATUS: 8, EVENT: 8, VOLUME: 8}
+BIND, STATUS, EVENT, VOLUME = "bind", "status", "event", "volume"
+_WORKERS = {BIND: 32, CREATE: 16, DELETE: 16, EVICT: 8, STATUS: 8, EVENT: 8, VOLUME: 8}
+RANKS = tuple(_WORKERS)
 EVENTS_KEPT = 20_000
 _EVENT_TRIES = 3
 _VOLUME_TRIES = 5
 _TRIES_BEFORE_TELLING = 5
 _SECONDS_BETWEEN_LOGS = 10.0
 
-Answer = BindDone | BindRefused | BindStalled | VolumeWriteFailed
+Answer = BindDone | BindRefused | BindStalled | VolumeWriteFailed | CreateRefused | EvictionRefused
 
 
 @dataclass(eq=False, slots=True)
@@ -61,8 +75,11 @@ class Writer:
         self._crashed = asyncio.Event()
         self._closed = False
         self.outcomes: Counter[tuple[str, str]] = Counter()
+        self._changes = PodChanges(client, throttle, Reports(self.outcomes, answer, self._note_failure, self._staff))
 
     def queued(self, rank: str) -> int:
+        if rank in self._changes.queued:
+            return len(self._changes.queued[rank])
         if rank == VOLUME:
             return len(self._choices)
         return len(self._events if rank == EVENT else self._queued[rank])
@@ -81,14 +98,20 @@ class Writer:
                     self.outcomes[EVENT, "dropped"] += 1
             elif isinstance(effect, ReserveVolume | SelectNode):
                 self._choices[effect.claim.uid] = effect
+            elif isinstance(effect, CreatePod | DeletePod | Evict):
+                self._changes.add(effect)
             else:
-                self.forget(effect.pod.uid)
+                self._drop_unsent(effect.pod.uid)
                 self._latest[effect.pod.uid] = write = _PodWrite(effect)
                 self._enqueue(write)
         self._staff()
 
     def forget(self, uid: str) -> None:
-        """Drop what has not been sent yet for this pod."""
+        """The pod has gone or finished. Of what has not been sent yet, only a deletion still has a point."""
+        self._drop_unsent(uid)
+        self._changes.pod_gone(uid)
+
+    def _drop_unsent(self, uid: str) -> None:
         if write := self._latest.pop(uid, None):
             self._queued[write.rank].pop(uid, None)
 
@@ -112,7 +135,8 @@ class Writer:
         self._staff()
 
     def _due_ranks(self) -> list[str]:
-        due = [rank for rank in (BIND, STATUS, EVENT) if self.queued(rank)][:1]
+        due = [rank for rank in (BIND, CREATE, DELETE, EVICT) if self.queued(rank)]
+        due = due or [rank for rank in (STATUS, EVENT) if self.queued(rank)][:1]
         return [*due, VOLUME] if self._choices else due
 
     def _staff(self) -> None:
@@ -126,6 +150,8 @@ class Writer:
             while rank in self._due_ranks():
                 if rank == VOLUME:
                     await self._write_choice(self._choices.popitem(last=False)[1])
+                elif rank in self._changes.queued:
+                    await self._changes.write_next(rank)
                 elif rank == EVENT:
                     await self._write_event(*self._events.popleft())
                 else:

@@ -8,8 +8,18 @@ import msgspec
 from yk_shim.kube.client import STRATEGIC_MERGE, ApiClient
 from yk_shim.kube.errors import ApiError
 from yk_shim.model import keys
-from yk_shim.model.effects import Bind, FailPod, MarkWaiting, RecordEvent, Ref, ReserveVolume, SelectNode
-from yk_shim.model.objects import Pod
+from yk_shim.model.effects import (
+    Bind,
+    CreatePod,
+    Evict,
+    FailPod,
+    MarkWaiting,
+    RecordEvent,
+    Ref,
+    ReserveVolume,
+    SelectNode,
+)
+from yk_shim.model.objects import KubeObject, Pod
 from yk_shim.model.storage import BOUND_BY_CONTROLLER, SELECTED_NODE
 
 # The API server refuses a longer note instead of cutting it.
@@ -28,18 +38,22 @@ async def post_binding(client: ApiClient, bind: Bind) -> None:
 
 async def node_of(client: ApiClient, ref: Ref) -> str:
     """Empty when the pod is unbound, gone, or replaced by another of its name."""
+    pod = await read_pod(client, ref.namespace, ref.name)
+    return pod.spec.node_name if pod and pod.metadata.uid == ref.uid else ""
+
+
+async def read_pod(client: ApiClient, namespace: str, name: str) -> Pod | None:
     try:
-        pod = msgspec.json.decode(await client.request("GET", _pod_path(ref)), type=Pod)
+        return msgspec.json.decode(await client.request("GET", f"/api/v1/namespaces/{namespace}/pods/{name}"), type=Pod)
     except ApiError as error:
         if error.status == 404:
-            return ""
+            return None
         raise
-    return pod.spec.node_name if pod.metadata.uid == ref.uid else ""
 
 
 async def patch_status(client: ApiClient, change: MarkWaiting | FailPod) -> None:
     """The server would accept these on a bound pod too. The version and UID make it answer 409 or 422 instead."""
-    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    now = _timestamp()
     why = {"reason": change.reason, "message": change.message}
     unscheduled = {"type": "PodScheduled", "status": "False", **why}
     status: dict[str, Any] = {"conditions": [unscheduled]}
@@ -51,6 +65,43 @@ async def patch_status(client: ApiClient, change: MarkWaiting | FailPod) -> None
         status |= {"phase": "Failed", **why}
     patch = {"metadata": {"uid": change.pod.uid, "resourceVersion": change.version}, "status": status}
     await client.request("PATCH", f"{_pod_path(change.pod)}/status", patch, content_type=STRATEGIC_MERGE)
+
+
+async def post_pod(client: ApiClient, create: CreatePod) -> None:
+    try:
+        await client.request("POST", f"/api/v1/namespaces/{create.namespace}/pods", create.manifest)
+    except ApiError as error:
+        if error.reason != "AlreadyExists":
+            raise
+
+
+def owner_uid(create: CreatePod) -> str:
+    return next((owner.uid for owner in msgspec.convert(create.manifest, KubeObject).metadata.owner_references), "")
+
+
+async def delete_pod(client: ApiClient, ref: Ref) -> bool:
+    """With the pod's own grace period. False when it is gone, or replaced by another of its name."""
+    try:
+        await client.request("DELETE", _pod_path(ref), {"preconditions": {"uid": ref.uid}})
+    except ApiError as error:
+        if error.status in (404, 409):
+            return False
+        raise
+    return True
+
+
+async def mark_victim(client: ApiClient, evict: Evict) -> None:
+    why = {"reason": "PreemptionByScheduler", "message": evict.message}
+    await _patch_disruption(client, evict.pod, {"status": "True", "lastTransitionTime": _timestamp(), **why})
+
+
+async def unmark_victim(client: ApiClient, ref: Ref) -> None:
+    await _patch_disruption(client, ref, {"$patch": "delete"})
+
+
+async def _patch_disruption(client: ApiClient, ref: Ref, fields: dict[str, str]) -> None:
+    patch = {"metadata": {"uid": ref.uid}, "status": {"conditions": [{"type": "DisruptionTarget", **fields}]}}
+    await client.request("PATCH", f"{_pod_path(ref)}/status", patch, content_type=STRATEGIC_MERGE)
 
 
 async def patch_storage(client: ApiClient, write: ReserveVolume | SelectNode) -> None:
@@ -93,6 +144,10 @@ async def post_event(client: ApiClient, event: RecordEvent, at: float, instance:
         "reportingInstance": instance,
     }
     await client.request("POST", f"/apis/events.k8s.io/v1/namespaces/{ref.namespace or 'default'}/events", body)
+
+
+def _timestamp() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _pod_path(ref: Ref) -> str:

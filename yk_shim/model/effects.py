@@ -93,4 +93,4 @@ class Evict:
     message: str
 
 
-Effect = Bind | MarkWaiting | FailPod | ReserveVolume | SelectNode | RecordEvent
+Effect = Bind | MarkWaiting | FailPod | ReserveVolume | SelectNode | RecordEvent | CreatePod | DeletePod | Evict

@@ -19,7 +19,7 @@ from yk_shim.kube.throttle import Throttle
 from yk_shim.kube.watch import Watch
 from yk_shim.kube.writer import Writer
 from yk_shim.model.events import Gone, Seen, Synced
-from yk_shim.model.objects import KubeObject, Namespace, Node, Pod
+from yk_shim.model.objects import DisruptionBudget, KubeObject, Namespace, Node, Pod, PriorityClass
 from yk_shim.model.storage import STORAGE_KINDS
 from yk_shim.runtime.configuration import Configuration
 from yk_shim.runtime.driver import Driver
@@ -32,6 +32,8 @@ log = logging.getLogger(__name__)
 _WATCHED: tuple[tuple[type[KubeObject], str, str], ...] = (
     (Namespace, "/api/v1/namespaces", ""),
     (Node, "/api/v1/nodes", ""),
+    (PriorityClass, "/apis/scheduling.k8s.io/v1/priorityclasses", ""),
+    (DisruptionBudget, "/apis/policy/v1/poddisruptionbudgets", ""),
     *((kind, path, "") for kind, path in STORAGE_KINDS.items()),
     # A pod that ends then arrives as a deletion, and those that have ended are never listed.
     (Pod, "/api/v1/pods", "status.phase!=Succeeded,status.phase!=Failed"),

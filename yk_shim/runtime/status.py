@@ -8,6 +8,7 @@ from typing import Any
 
 from yk_shim.api.status import Census, Status
 from yk_shim.engine.rejections import INCONSISTENT, UNPLACEABLE
+from yk_shim.kube.pod_changes import CREATE, DELETE, EVICT
 from yk_shim.kube.watch import Watch
 from yk_shim.kube.writer import BIND, EVENT, RANKS, STATUS, VOLUME, Writer
 from yk_shim.model.resources import PODS
@@ -25,8 +26,14 @@ _REST_PER_SECOND_OF_WORK = 30
 # Counters start at 0: Prometheus sees no increase in a series that is born at 1.
 _NO_WRITES = {
     (rank, outcome): 0
-    for rank, failure in ((BIND, "refused"), (STATUS, "outdated"), (EVENT, "dropped"), (VOLUME, "outdated"))
-    for outcome in ("ok", "error", failure)
+    for outcome, ranks in {
+        "ok": RANKS,
+        "error": RANKS,
+        "refused": (BIND, CREATE, EVICT),
+        "outdated": (STATUS, VOLUME, DELETE, EVICT),
+        "dropped": (EVENT,),
+    }.items()
+    for rank in ranks
 }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from yk_shim.kube.blocking import BlockingClient, Json
 from yk_shim.sandbox.errors import SandboxError
-from yk_shim.sandbox.objects import condition
+from yk_shim.sandbox.objects import condition, is_placeholder
 from yk_shim.sandbox.waiting import wait_until
 
 _WORKLOADS = {"apps/v1": ("deployments", "replicasets", "statefulsets"), "batch/v1": ("cronjobs", "jobs")}
@@ -34,6 +34,12 @@ class Namespace:
 
     def pods(self) -> list[Json]:
         return list(self._api.list_all(self.pods_path))
+
+    def placeholders(self) -> list[Json]:
+        return [pod for pod in self.pods() if is_placeholder(pod)]
+
+    def real_pods(self) -> list[Json]:
+        return [pod for pod in self.pods() if not is_placeholder(pod)]
 
     def patch_pod(self, name: str, patch: Json) -> Json:
         return self._api.patch(f"{self.pods_path}/{name}", patch)

@@ -1,10 +1,11 @@
 """Builders of Kubernetes objects with good defaults, and readers of what became of a pod."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
 from yk_shim.kube.blocking import Json
-from yk_shim.model import keys
+from yk_shim.model import gangs, keys
 
 Strings = Mapping[str, str]
 
@@ -53,3 +54,21 @@ def pod_path(pod: Json) -> str:
 def condition(pod: Json, kind: str = "PodScheduled") -> Json:
     """Empty if the pod has no condition of that type."""
     return next((found for found in pod["status"].get("conditions", ()) if found["type"] == kind), {})
+
+
+def gang_annotations(
+    group: str, members: int, *, cpu: str, memory: str = "128Mi", parameters: str = ""
+) -> dict[str, str]:
+    """For each pod of a gang with this one group."""
+    groups = [{"name": group, "minMember": members, "minResource": {"cpu": cpu, "memory": memory}}]
+    annotations = {keys.TASK_GROUP_NAME: group, keys.TASK_GROUPS: json.dumps(groups)}
+    return annotations | ({keys.GANG_PARAMETERS: parameters} if parameters else {})
+
+
+def is_placeholder(pod: Json) -> bool:
+    return gangs.is_placeholder(pod["metadata"].get("annotations", {}))
+
+
+def node_of(pod: Json) -> str:
+    """Empty while the pod is unbound."""
+    return str(pod["spec"].get("nodeName", ""))

@@ -15,7 +15,14 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch]
+    # Placeholders are created and deleted, and victims of preemption are deleted.
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [nodes, namespaces]
     verbs: [list, watch]

@@ -3,10 +3,9 @@
 from yk_shim.config.queues.amounts import warn_if_unknown_type
 from yk_shim.config.queues.document import NodePolicy, QueueDocument
 from yk_shim.config.queues.findings import Report, suggest
-from yk_shim.config.queues.properties import NO_PREEMPTION
 from yk_shim.config.queues.rules import build_rules
 from yk_shim.config.queues.tree import build_tree
-from yk_shim.config.queues.written import Text, WrittenNodePolicy, WrittenPartition, WrittenPreemption, WrittenQueue
+from yk_shim.config.queues.written import Text, WrittenNodePolicy, WrittenPartition, WrittenQueue
 from yk_shim.model.text import quoted
 
 
@@ -18,7 +17,8 @@ def build_partition(partition: WrittenPartition, report: Report) -> QueueDocumen
     if not _has_acl(root):
         message = "no queue has a submitacl or adminacl, so no one may submit"
         report.warn(root.source.line, f'{message}; to allow everyone, add submitacl: "*" to root')
-    _warn_about_preemption(partition.preemption, report)
+    if not partition.preemption.quotapreemptionenabled:
+        _warn_about_quota_delays(root, report)
     _warn_about_resolver(partition.usergroupresolver, report)
     return QueueDocument(
         root=build_tree(root, report),
@@ -33,10 +33,13 @@ def _has_acl(queue: WrittenQueue) -> bool:
     return bool(queue.submitacl.strip() or queue.adminacl.strip()) or any(map(_has_acl, queue.queues))
 
 
-def _warn_about_preemption(written: WrittenPreemption, report: Report) -> None:
-    for key, is_on in (("enabled", written.enabled), ("quotapreemptionenabled", written.quotapreemptionenabled)):
-        if is_on:
-            report.warn(written.source.line_of(key), f"preemption.{key} {NO_PREEMPTION}")
+def _warn_about_quota_delays(queue: WrittenQueue, report: Report) -> None:
+    delay = queue.properties.get("quota.preemption.delay")
+    if delay is not None and any(digit in delay.value for digit in "123456789"):
+        advice = "add preemption: {quotapreemptionenabled: true} to the partition"
+        report.warn(delay.line, f"property quota.preemption.delay has no effect; {advice}")
+    for child in queue.queues:
+        _warn_about_quota_delays(child, report)
 
 
 def _warn_about_resolver(kind: Text, report: Report) -> None:

@@ -11,8 +11,6 @@ from yk_shim.config.queues.written import Text
 from yk_shim.config.values import parse_duration
 from yk_shim.model.text import did_you_mean, quoted
 
-NO_PREEMPTION = "has no effect: preemption is not supported yet"
-
 
 def _one_of(meanings: Mapping[str, object], *, any_case: bool = True) -> Callable[[str], object]:
     def parse(text: str) -> object:
@@ -98,6 +96,4 @@ def _meaning(key: str, text: Text, report: Report) -> object:
         return known.parse(known.default)
     if text.value == "stateaware":
         report.warn(text.line, f"property {key}: stateaware is the same as fifo; write fifo")
-    if "preemption" in key and meaning not in ("default", "disabled", 0):
-        report.warn(text.line, f"property {key} {NO_PREEMPTION}")
     return meaning

@@ -1,0 +1,155 @@
+"""The writer's creations, deletions and evictions, on a real API server behind a proxy that fails on request."""
+
+import asyncio
+import threading
+
+import pytest
+
+from e2e.proxy import Proxy, first_times
+from yk_shim.kube.client import ApiClient
+from yk_shim.kube.credentials import Credentials
+from yk_shim.kube.throttle import Throttle
+from yk_shim.kube.writer import Writer
+from yk_shim.model.effects import Bind, CreatePod, DeletePod, Evict, Ref
+from yk_shim.model.events import BindDone, CreateRefused, EvictionRefused
+from yk_shim.sandbox.objects import condition, pod
+from yk_shim.sandbox.release import NAMESPACE
+
+FORBIDDEN = (403, {}, b'{"message": "not allowed"}')
+BROKEN = (500, {}, b'{"message": "failed calling webhook"}')
+
+
+@pytest.fixture
+def proxy(sandbox):
+    """With the rights of the chart's scheduler. No scheduler or kubelet runs."""
+    release = sandbox.release
+    release.kill()
+    sandbox.kubelet.stop()
+    if release.applied != (("embedAdmissionController=false",), {}):
+        release.apply("embedAdmissionController=false")
+    proxy = Proxy(sandbox.control_plane.kubeconfig_for(NAMESPACE, "yunikorn-admin"), sandbox.workspace.address)
+    yield proxy
+    proxy.close()
+
+
+def write(proxy, *effects, gone=(), on_answer=lambda answer: None):
+    """The final outcomes and the answers, once each effect has ended. `gone` are pods that the watch loses at once."""
+    answers = []
+
+    async def run():
+        async with ApiClient(Credentials(proxy.kubeconfig)) as client, asyncio.timeout(60):
+            writer = Writer(client, Throttle(1000, 1000), lambda answer: (answers.append(answer), on_answer(answer)))
+            writer.submit(effects)
+            for uid in gone:
+                writer.forget(uid)
+            ended = []
+            while len(ended) < len(effects):
+                await asyncio.sleep(0.01)
+                ended = [outcome for _, outcome in writer.outcomes.elements() if outcome != "error"]
+            await writer.close(1)
+            return sorted(ended)
+
+    return asyncio.run(run()), answers
+
+
+def ref(stored):
+    return Ref("Pod", *(stored["metadata"][key] for key in ("namespace", "name", "uid")))
+
+
+def creation(namespace, name, **metadata):
+    manifest = pod(name)
+    manifest["metadata"] |= metadata
+    return CreatePod(namespace.name, name, manifest)
+
+
+def names(namespace):
+    return [each["metadata"]["name"] for each in namespace.pods()]
+
+
+def limit_pods(namespace, api, count):
+    quota = {"hard": {"pods": str(count)}}
+    namespace.create({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "pods"}, "spec": quota})
+    path = f"/api/v1/namespaces/{namespace.name}/resourcequotas/pods/status"
+    api.patch(path, {"status": quota | {"used": {"pods": "0"}}})
+
+
+def test_a_creation_whose_reply_is_lost_makes_one_pod(proxy, namespace):
+    proxy.fault = first_times(1, "/pods", "lose-reply")
+    assert write(proxy, creation(namespace, "once")) == (["ok"], [])
+    assert (names(namespace), len(proxy.requests)) == (["once"], 2)
+
+
+def test_a_quota_refuses_a_creation_but_not_the_repeat_of_one(proxy, namespace, api):
+    limit_pods(namespace, api, 1)
+    proxy.fault = first_times(1, "/pods", "lose-reply")
+    assert write(proxy, creation(namespace, "first")) == (["ok"], [])
+    outcomes, (answer,) = write(proxy, creation(namespace, "second"))
+    assert (outcomes, answer.name, names(namespace)) == (["refused"], "second", ["first"])
+    assert "exceeded quota" in answer.message
+
+
+def test_a_conflict_on_a_quota_is_not_taken_for_an_existing_pod(proxy, namespace):
+    proxy.fault = first_times(2, "/pods", (409, {}, b'{"reason": "Conflict", "message": "resourcequotas changed"}'))
+    assert write(proxy, creation(namespace, "raced")) == (["ok"], [])
+    assert names(namespace) == ["raced"]
+
+
+def test_a_failing_creation_ends_with_its_owner(proxy, namespace):
+    proxy.fault = lambda method, path: BROKEN if method == "POST" else None
+    owned = creation(
+        namespace, "orphan", ownerReferences=[{"apiVersion": "v1", "kind": "Pod", "name": "a", "uid": "1"}]
+    )
+    refusal = CreateRefused(namespace.name, "orphan", "failed calling webhook")
+    assert write(proxy, owned, gone=["1"]) == (["refused"], [refusal])
+
+
+def test_a_bind_overtakes_creations_that_hang(proxy, namespace):
+    other, bound = ref(namespace.create(pod("other"))), threading.Event()
+
+    def hang_until_bound(method, path):
+        return FORBIDDEN if path.endswith("/pods") and not bound.wait(20) else None
+
+    proxy.fault = hang_until_bound
+    burst = [creation(namespace, f"burst-{number}") for number in range(50)]
+    outcomes, answers = write(proxy, *burst, Bind(other, "node-1", {}), on_answer=lambda answer: bound.set())
+    assert (outcomes, answers) == (["ok"] * 51, [BindDone(other.uid, "node-1")])
+
+
+def test_a_deletion_is_repeated_even_when_the_pod_looks_gone(proxy, namespace):
+    failed = ref(namespace.create(pod("failed")))
+    faults = iter([BROKEN, FORBIDDEN])
+    proxy.fault = lambda method, path: next(faults, None)
+    assert write(proxy, DeletePod(failed), gone=[failed.uid]) == (["ok"], [])
+    assert names(namespace) == []
+
+
+def test_a_successor_of_the_same_name_is_left_alone(proxy, namespace):
+    successor = namespace.create(pod("reused", nodeName="node-1"))
+    earlier = Ref("Pod", namespace.name, "reused", "an-earlier-uid")
+    assert write(proxy, DeletePod(earlier), Evict(earlier, "why")) == (["outdated", "outdated"], [])
+    assert namespace.pod("reused") == successor
+
+
+def test_a_victim_is_marked_and_keeps_its_grace_period(proxy, namespace):
+    victim = ref(namespace.create(pod("victim", nodeName="node-1", terminationGracePeriodSeconds=77)))
+    faults = iter(["lose-reply", None, "lose-reply"])
+    proxy.fault = lambda method, path: next(faults, None)
+    assert write(proxy, Evict(victim, "for team/other")) == (["ok"], [])
+    stored = namespace.pod("victim")
+    marked = {"status": "True", "reason": "PreemptionByScheduler", "message": "for team/other"}
+    assert marked.items() <= condition(stored, "DisruptionTarget").items()
+    assert stored["metadata"]["deletionGracePeriodSeconds"] == 77
+
+
+def test_a_refused_eviction_takes_the_condition_back(proxy, namespace):
+    victim = ref(namespace.create(pod("victim", nodeName="node-1")))
+    proxy.fault = lambda method, path: FORBIDDEN if method == "DELETE" else None
+    assert write(proxy, Evict(victim, "why")) == (["refused"], [EvictionRefused(victim.uid, "not allowed")])
+    assert [method for method, _ in proxy.requests] == ["PATCH", "DELETE", "GET", "PATCH"]
+    assert condition(namespace.pod("victim"), "DisruptionTarget") == {}
+
+
+def test_a_victim_that_has_finished_is_not_deleted(proxy, namespace):
+    victim = ref(namespace.create(pod("victim", nodeName="node-1")))
+    assert write(proxy, Evict(victim, "why"), gone=[victim.uid]) == (["outdated"], [])
+    assert proxy.requests == []
