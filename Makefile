@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test check lint unit e2e bench docs format clean
+.PHONY: demo test check lint unit e2e differential bench docs format clean
 
 demo: $(VENV)/demo.installed
 	$(BIN)/yk-shim demo $(ARGS)
@@ -24,6 +24,12 @@ unit: $(VENV)/dev.installed
 
 e2e: $(VENV)/dev.installed
 	$(BIN)/pytest -q e2e
+
+# Our filters against the real kube-scheduler's, on more cases than `e2e` has time for.
+CASES ?= 10000
+SEED ?= 0
+differential: $(VENV)/dev.installed
+	DIFFERENTIAL_CASES=$(CASES) DIFFERENTIAL_SEED=$(SEED) $(BIN)/pytest -q -s e2e/test_differential.py
 
 bench: $(VENV)/demo.installed
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -1,0 +1,91 @@
+"""Putting a generated world into the API server, reading it back as stored, and clearing it away."""
+
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.placement.vocabulary import KINDS, NAMESPACES, OVERHEAD, RUNTIME_CLASS
+from tests.placement.worlds import World
+from yk_shim.sandbox.waiting import wait_until
+
+_NAMESPACED = ("Pod", "PersistentVolumeClaim", "CSIStorageCapacity")
+_PROTECTED = ("PersistentVolumeClaim", "PersistentVolume")
+_WRITERS = 8
+
+
+def collection(kind, namespace=None):
+    version, plural = KINDS[kind]
+    scope = f"/namespaces/{namespace}" if namespace else ""
+    return f"/{'apis' if '/' in version else 'api'}/{version}{scope}/{plural}"
+
+
+class Stage:
+    """For a control plane of its own, with no kubelet and no controllers: only we change anything."""
+
+    def __init__(self, api):
+        self._api = api
+        self._uids = {}
+        self._protected = []
+        runtime = {"metadata": {"name": RUNTIME_CLASS}, "handler": "sandboxed", "overhead": {"podFixed": OVERHEAD}}
+        api.create("/apis/node.k8s.io/v1/runtimeclasses", runtime)
+        for name in NAMESPACES:
+            api.create(collection("Namespace"), {"metadata": {"name": name}})
+
+    def show(self, world):
+        """The world as the API server stored it: validated, with defaults, and with quantities rewritten."""
+        self._clear()
+        with ThreadPoolExecutor(_WRITERS) as writers:
+            for kind in KINDS:
+                list(writers.map(self._create, [each for each in world.objects + world.probes if each["kind"] == kind]))
+        stored = [each for kind in KINDS for each in self._settled(kind)]
+        asked = {probe["metadata"]["name"] for probe in world.probes}
+        probes = [each for each in stored if each["metadata"]["name"] in asked]
+        assert len(probes) == len(world.probes)
+        return World(world.seed, [each for each in stored if each["metadata"]["name"] not in asked], probes)
+
+    def _create(self, wanted):
+        # A reference to an earlier object gets the uid that the server gave to that object.
+        text = re.sub(r'uid-of-[^"]+', lambda found: self._uids.get(found[0], found[0]), json.dumps(wanted))
+        body, kind = json.loads(text), wanted["kind"]
+        metadata = body["metadata"]
+        parent = collection(kind, metadata.get("namespace"))
+        path = f"{parent}/{metadata['name']}"
+        if kind == "Namespace":
+            self._api.patch(path, {"metadata": {"labels": {"stage": None} | metadata["labels"]}})
+            return
+        uid, ending = metadata.pop("uid"), metadata.pop("deletionTimestamp", None)
+        self._uids[uid] = self._api.create(parent, body)["metadata"]["uid"]
+        if kind != "Node" and "status" in body:
+            # No controller would remove the finalizer that protects a claim or a volume.
+            unprotected = {} if ending else {"metadata": {"finalizers": None}}
+            self._api.patch(f"{path}/status", {"status": body["status"], **unprotected})
+        if ending:
+            self._api.delete(path)
+            self._protected += [path] * (kind in _PROTECTED)
+
+    def _settled(self, kind):
+        """Waits for the server's watch cache, which may lag, and from which a new kube-scheduler gets its lists."""
+        stored = list(self._api.list_all(collection(kind)))
+
+        def cache_has_caught_up():
+            return _versions(self._api.get(collection(kind), resourceVersion="0")["items"]) == _versions(stored)
+
+        wait_until(cache_has_caught_up, f"the API server's cache of {KINDS[kind][1]}")
+        return [each | {"kind": kind} for each in stored]
+
+    def _clear(self):
+        for path in self._protected:
+            self._api.patch(path, {"metadata": {"finalizers": None}})
+        self._uids, self._protected = {}, []
+        paths = [
+            collection(kind, namespace)
+            for kind in KINDS
+            if kind != "Namespace"
+            for namespace in (NAMESPACES if kind in _NAMESPACED else [None])
+        ]
+        with ThreadPoolExecutor(_WRITERS) as writers:
+            list(writers.map(lambda path: self._api.delete(path, gracePeriodSeconds="0"), paths))
+
+
+def _versions(items):
+    return {each["metadata"]["uid"]: each["metadata"]["resourceVersion"] for each in items}

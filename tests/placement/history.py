@@ -1,0 +1,85 @@
+"""A generated cluster that keeps changing, and an engine that is told of each change."""
+
+import copy
+import itertools
+
+from tests.placement.examiner import NOW, Examiner, gone, seen
+from tests.placement.random_pods import pod_labels
+from tests.placement.reference import feasible_nodes
+from tests.placement.vocabulary import ENDING, KINDS, Dice
+from tests.placement.worlds import generate
+from yk_shim.engine.validate import validate
+
+_STORAGE = [kind for kind in KINDS if kind not in ("Namespace", "Node", "Pod")]
+
+
+class History:
+    """Other worlds use the same names, so their objects serve as new objects and as new versions of ours."""
+
+    def __init__(self, seed, probes):
+        self.dice = Dice(seed)
+        world = generate(seed, probes)
+        self.probes = world.probes
+        self.objects = {each["metadata"]["uid"]: each for each in world.objects}
+        self.examiner = Examiner(world.objects)
+        self._spares = [each for offset in (1000, 2000) for each in generate(seed + offset, 0).objects]
+        self._versions = itertools.count(1)
+
+    def feasible_nodes(self, pod):
+        return feasible_nodes(list(self.objects.values()), pod)
+
+    def put(self, manifest):
+        manifest["metadata"]["resourceVersion"] = str(next(self._versions))
+        self.objects[manifest["metadata"]["uid"]] = manifest
+        self.examiner.tell(seen(manifest))
+
+    def remove(self, manifest):
+        self.examiner.tell(gone(self.objects.pop(manifest["metadata"]["uid"])))
+
+    def waiting(self):
+        return [pod for pod in self._of("Pod") if not pod["spec"].get("nodeName")]
+
+    def change(self):
+        dice = self.dice
+        kind = dice.choices(["Pod", "Node", "Namespace", dice.choice(_STORAGE)], (8, 3, 1, 8))[0]
+        present, roll = self._of(kind), dice.random()
+        if kind != "Namespace" and present and roll < 0.3:
+            self.remove(dice.choice(present))
+        elif kind == "Pod" and present and roll < 0.8:
+            self._edit_pod(dice.choice(present))
+        elif spares := [each for each in self._spares if each["kind"] == kind]:
+            self._take(copy.deepcopy(dice.choice(spares)))
+
+    def placements(self):
+        """Lets the engine work. Yields each pod that it places, with the node, and then reports that pod as bound."""
+        engine = self.examiner.engine
+        while engine.has_work():
+            engine.step([], NOW, attempts=1)
+            for pod in self.waiting():
+                if node := engine.state.tasks[pod["metadata"]["uid"]].node:
+                    yield pod, node
+                    self.put(pod | {"spec": pod["spec"] | {"nodeName": node}})
+        validate(engine)
+
+    def _of(self, kind):
+        return [each for each in self.objects.values() if each["kind"] == kind]
+
+    def _edit_pod(self, pod):
+        pod, roll = copy.deepcopy(pod), self.dice.random()
+        if roll < 0.6 or not pod["spec"].get("nodeName"):
+            pod["metadata"]["labels"] = pod_labels(self.dice)
+        elif roll < 0.75:
+            pod["metadata"]["deletionTimestamp"] = ENDING
+        elif roll < 0.9:
+            pod["spec"]["containers"][0]["resources"] = {"requests": {"cpu": self.dice.choice("013")}}
+        else:
+            pod["status"] = {"phase": "Succeeded"}
+        self.put(pod)
+
+    def _take(self, spare):
+        if old := self.objects.get(spare["metadata"]["uid"]):
+            if spare["kind"] == "Pod":  # A pod's spec cannot change.
+                self.remove(old)
+            elif "namespace" in old["metadata"]:
+                spare["metadata"]["namespace"] = old["metadata"]["namespace"]
+        self.put(spare)
