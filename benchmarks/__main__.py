@@ -9,6 +9,7 @@ from collections.abc import Callable
 from rich.console import Console
 
 from benchmarks.bind_rate import bind_rate
+from benchmarks.constraints import anti_affinity, spread, unrelated_pods
 from benchmarks.engine import engine
 from benchmarks.metrics import metrics
 from benchmarks.quota_raise import quota_raise
@@ -19,6 +20,9 @@ from yk_shim.sandbox.errors import SandboxError
 # Each takes the factor for its sizes, and prints its own result.
 CASES: dict[str, Callable[[float, Console], None]] = {
     "bind-rate": bind_rate,
+    "anti-affinity": anti_affinity,
+    "spread": spread,
+    "unrelated-pods": unrelated_pods,
     "engine": engine,
     "quota-raise": quota_raise,
     "metrics": metrics,
