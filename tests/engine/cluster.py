@@ -1,5 +1,6 @@
 """A cluster on a virtual clock. It answers the engine's effects as the API server does, and validates every step."""
 
+import contextlib
 import copy
 import itertools
 import json
@@ -14,9 +15,19 @@ from yk_shim.config.settings import read_settings
 from yk_shim.engine.engine import Configured, Engine
 from yk_shim.engine.validate import validate
 from yk_shim.model import keys
-from yk_shim.model.effects import Bind, FailPod, MarkWaiting, RecordEvent, ReserveVolume, SelectNode
-from yk_shim.model.events import BindDone, BindRefused, Gone, Seen, Synced
-from yk_shim.model.objects import Namespace, Node, Pod
+from yk_shim.model.effects import (
+    Bind,
+    CreatePod,
+    DeletePod,
+    Evict,
+    FailPod,
+    MarkWaiting,
+    RecordEvent,
+    ReserveVolume,
+    SelectNode,
+)
+from yk_shim.model.events import BindDone, BindRefused, CreateRefused, EvictionRefused, Gone, Seen, Synced
+from yk_shim.model.objects import DisruptionBudget, Namespace, Node, Pod, PriorityClass
 from yk_shim.model.storage import STORAGE_KINDS
 from yk_shim.sandbox import objects
 
@@ -34,10 +45,23 @@ def queue(name, *children, most=None, guaranteed=None, **more):
     return {"name": name, "queues": list(children), "resources": resources, **more}
 
 
+def gang(size, cpu="1", *, style="Soft", timeout=900, group="workers", more=(), **fields):
+    """The annotations of a member. `more` are further groups, as (name, size, cpu)."""
+    groups = [
+        {"name": name, "minMember": count, "minResource": {"cpu": cores, "memory": "128Mi"}, **fields}
+        for name, count, cores in [("workers", size, cpu), *more]
+    ]
+    return {
+        keys.TASK_GROUPS: json.dumps(groups),
+        keys.TASK_GROUP_NAME: group,
+        keys.GANG_PARAMETERS: f"gangSchedulingStyle={style} placeholderTimeoutInSeconds={timeout}",
+    }
+
+
 class Cluster:
     def __init__(self):
         self.now = 1_800_000_000.0
-        self.objects = {kind: {} for kind in (Namespace, Node, *STORAGE_KINDS, Pod)}
+        self.objects = {kind: {} for kind in (Namespace, Node, DisruptionBudget, PriorityClass, *STORAGE_KINDS, Pod)}
         self.storage = Storage(self)
         self.events = defaultdict(list)
         self.effects = []
@@ -46,6 +70,10 @@ class Cluster:
         self.answer_binds = True
         self.unanswered = {}
         self.on_bind = lambda bind: None
+        # A victim terminates until the test deletes it. Creations and evictions get this refusal, if there is one.
+        self.evicted = []
+        self.on_evict = lambda name: None
+        self.refusal = None
         self._versions = itertools.count(1)
         self._inbox = []
         self._configured = Configured(read_settings({}), load_queues(document()))
@@ -57,6 +85,13 @@ class Cluster:
         stored = [Seen(msgspec.convert(each, kind)) for kind, found in self.objects.items() for each in found.values()]
         self._inbox = [*reversed(stored), Synced(), self._configured]
         self.settle()
+
+    @contextlib.contextmanager
+    def stopped(self):
+        """What happens inside is found by a scheduler that starts afterwards."""
+        self.engine = Engine()
+        yield
+        self.restart()
 
     def configure(self, text=None, settings=None):
         old = self._configured
@@ -78,8 +113,7 @@ class Cluster:
             self.namespace(namespace)
         pod = objects.pod(name, **{"cpu": "1", **details})
         metadata = pod["metadata"]
-        stamp = datetime.fromtimestamp(int(self.now), UTC).isoformat()
-        metadata |= {"namespace": namespace, "creationTimestamp": stamp}
+        metadata |= {"namespace": namespace, "creationTimestamp": self.stamp()}
         stated = {keys.APP_ID: name if app is None else app, keys.QUEUE: queue}
         metadata["labels"] = {key: value for key, value in stated.items() if value} | metadata["labels"]
         if user:
@@ -112,8 +146,8 @@ class Cluster:
         self.put(Pod, pod)
 
     def delete(self, name, kind=Pod):
-        self.unanswered.pop(name, None)
-        self.send(Gone(kind, msgspec.convert(self.objects[kind].pop(name), kind).metadata))
+        self._remove(name, kind)
+        self.settle()
 
     def answer(self, name, refusal=None):
         bind = self.unanswered.pop(name)
@@ -149,6 +183,17 @@ class Cluster:
 
     def __getitem__(self, name):
         return self.objects[Pod][name]
+
+    def stamp(self, seconds_ahead=0):
+        return datetime.fromtimestamp(int(self.now) + seconds_ahead, UTC).isoformat()
+
+    def placeholders(self):
+        return [name for name in self.objects[Pod] if name.startswith("tg-")]
+
+    def end_victims(self):
+        for name, pod in list(self.objects[Pod].items()):
+            if "deletionTimestamp" in pod["metadata"] and name in self.objects[Pod]:
+                self.delete(name)
 
     def node_of(self, name):
         return self[name]["spec"].get("nodeName")
@@ -190,11 +235,42 @@ class Cluster:
                 self.unanswered[effect.pod.name] = effect
         elif isinstance(effect, ReserveVolume | SelectNode):
             self.storage.apply(effect)
+        elif isinstance(effect, CreatePod):
+            self._create(effect)
+        elif isinstance(effect, DeletePod):
+            if effect.pod.name in self.objects[Pod]:
+                self._remove(effect.pod.name, Pod)
+        elif isinstance(effect, Evict):
+            self._evict(effect.pod)
         else:
             self._patch(effect)
 
+    def _create(self, create):
+        if self.refusal:
+            self._inbox.append(CreateRefused(create.namespace, create.name, self.refusal))
+            return
+        pod = json.loads(json.dumps(create.manifest)) | {"status": {"phase": "Pending", "conditions": []}}
+        pod["metadata"] |= {"uid": f"uid-{next(self._versions)}", "creationTimestamp": self.stamp()}
+        self.objects[Pod][create.name] = pod
+        self.changed(Pod, pod)
+
+    def _evict(self, ref):
+        if self.refusal:
+            self._inbox.append(EvictionRefused(ref.uid, self.refusal))
+            return
+        self.on_evict(ref.name)
+        self.evicted.append(ref.name)
+        self[ref.name]["metadata"]["deletionTimestamp"] = self.stamp(30)
+        self.changed(Pod, self[ref.name])
+
+    def _remove(self, name, kind):
+        self.unanswered.pop(name, None)
+        self._inbox.append(Gone(kind, msgspec.convert(self.objects[kind].pop(name), kind).metadata))
+
     def _bind(self, bind):
-        pod = self[bind.pod.name]
+        pod = self.objects[Pod].get(bind.pod.name)
+        if pod is None:
+            return
         if not pod["spec"].get("nodeName"):
             pod["spec"]["nodeName"] = bind.node
             pod["metadata"]["annotations"] |= bind.annotations

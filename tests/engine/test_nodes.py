@@ -3,7 +3,6 @@
 import pytest
 
 from tests.engine.cluster import document
-from yk_shim.model import keys
 from yk_shim.model.effects import MarkWaiting
 from yk_shim.model.events import Gone
 from yk_shim.model.objects import Node, ObjectMeta
@@ -169,7 +168,6 @@ def test_node_policies(cluster, policy, nodes):
     ("details", "named"),
     [
         ({"resourceClaims": [{"name": "gpu"}]}, "device claims"),
-        ({"annotations": {keys.TASK_GROUPS: "[]", keys.GANG_PARAMETERS: "gangSchedulingStyle=Hard"}}, "gang"),
     ],
 )
 def test_an_unsupported_hard_constraint_waits_and_says_so(cluster, details, named):
@@ -178,12 +176,6 @@ def test_an_unsupported_hard_constraint_waits_and_says_so(cluster, details, name
     reason, message = cluster.why("p")
     assert (cluster.running(), reason) == ([], "SchedulingSkipped")
     assert message.startswith(f"not supported yet: {named}")
-
-
-def test_a_soft_gang_runs_with_a_warning(cluster):
-    cluster.node()
-    cluster.pod("p", annotations={keys.TASK_GROUPS: "[]"})
-    assert (cluster.running(), len(cluster.notes("p", "GangScheduling"))) == (["p"], 1)
 
 
 def test_a_gated_pod_takes_no_room_until_its_gates_go(cluster):

@@ -16,7 +16,7 @@ class Account:
     max: Resources = field(default_factory=dict)
     max_applications: int = 0
     used: Total = field(default_factory=dict)
-    # A queue counts its Running applications; a user or group those that hold room.
+    # A queue counts its applications that run or hold room; a user or group only those that hold room.
     applications: int = 0
     members: int = 0
 
@@ -36,9 +36,9 @@ class Account:
     def has_slot(self) -> bool:
         return not self.max_applications or self.applications < self.max_applications
 
-    def over_quota(self, request: Resources, resource: str, promised: int = 0) -> OverQuota:
+    def over_quota(self, request: Resources, resource: str, promised: int = 0, subject: str = "the pod") -> OverQuota:
         used = self.used.get(resource, 0)
-        return OverQuota(str(self), resource, request[resource], used, self.max[resource], promised)
+        return OverQuota(str(self), resource, request[resource], used, self.max[resource], promised, subject)
 
     def too_many_applications(self, promised: int = 0) -> TooManyApplications:
         return TooManyApplications(str(self), self.applications, self.max_applications, promised)

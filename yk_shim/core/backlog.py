@@ -9,6 +9,7 @@ however long it is, until that very thing changes.
 from collections.abc import Iterable
 
 from yk_shim.core.account import Account
+from yk_shim.core.gang.record import Gang
 from yk_shim.core.queues.order import application_rank, queue_rank, shown_priority
 from yk_shim.core.queues.queue import Queue
 from yk_shim.core.records import Application, Cohort, Line, LineKey, Task
@@ -98,11 +99,11 @@ class Backlog:
             queue = queue.ready_children.first()
         return queue.ready_lines.first()
 
-    def park(self, line: Line, lack: Account | Shape) -> None:
+    def park(self, line: Line, lack: Account | Shape | Gang) -> None:
         line.parked_on = lack
         if isinstance(lack, Account):
             self.short_of_quota.setdefault(lack, {})[line] = None
-        else:
+        elif isinstance(lack, Shape):
             self._nodes.await_change(lack)
             self.short_of_nodes.setdefault(lack, {})[line] = None
         self._seat_line(line)
@@ -114,7 +115,7 @@ class Backlog:
 
     def _line_for(self, app: Application, shape: Shape) -> Line:
         slots = tuple(each for each in app.accounts if each.max_applications and each not in app.counted_in)
-        key = shape, app.accounts, slots
+        key = shape, app.accounts, slots, app.gang if shape.placeholder else None
         line = self.lines.get(key)
         if line is None:
             line = self.lines[key] = Line(app.queue, *key)
@@ -152,7 +153,7 @@ class Backlog:
             del self.short_of_quota[lack][line]
             if not self.short_of_quota[lack]:
                 del self.short_of_quota[lack]
-        elif lack is not None:
+        elif isinstance(lack, Shape):
             del self.short_of_nodes[lack][line]
             if not self.short_of_nodes[lack]:
                 del self.short_of_nodes[lack]

@@ -4,11 +4,11 @@ from yk_shim.config.queues.document import Quota
 from yk_shim.core.account import Account
 from yk_shim.core.journal import Change, Detail, Journal, Rejection, Subject
 from yk_shim.core.queues.queue import Queue
-from yk_shim.core.records import Application, Submission, Task
+from yk_shim.core.records import Application, Departure, Submission, Task
 from yk_shim.fit.node import NodeRecord
-from yk_shim.lifecycle.application import AppState
+from yk_shim.lifecycle.application import ENDED, AppState
 from yk_shim.model.objects import Node
-from yk_shim.model.resources import Resources
+from yk_shim.model.resources import Resources, add
 
 _STATE_LOG_KEPT = 32
 _INSTANCE_TYPE = "node.kubernetes.io/instance-type"
@@ -18,6 +18,14 @@ _STATE_DETAILS = {
     AppState.RUNNING: Detail.APP_RUNNING,
     AppState.COMPLETING: Detail.APP_COMPLETING,
     AppState.COMPLETED: Detail.APP_COMPLETED,
+    AppState.RESUMING: Detail.APP_RESUMING,
+    AppState.FAILING: Detail.APP_FAILING,
+    AppState.FAILED: Detail.APP_FAILED,
+}
+_DEPARTURE_DETAILS: dict[Departure | None, Detail] = {
+    "preempted": Detail.ALLOCATION_PREEMPTED,
+    "timed out": Detail.ALLOCATION_TIMED_OUT,
+    "replaced": Detail.ALLOCATION_REPLACED,
 }
 
 
@@ -43,8 +51,8 @@ class Chronicle:
             journal.counts[app.state.value] += 1
         app.state_log = (*app.state_log[1 - _STATE_LOG_KEPT :], (journal.now, app.state))
         journal.note(Subject.APPLICATION, Change.SET, _STATE_DETAILS[app.state], app.id)
-        if app.state is AppState.COMPLETED:
-            app.queue.counts["Completed"] += 1
+        if app.state in ENDED:
+            app.queue.counts[app.state.value] += 1
             app.resource_seconds = {}
             journal.completed.append(app)
             journal.note(Subject.QUEUE, Change.REMOVE, Detail.QUEUE_APPLICATION, app.queue.path, app.id)
@@ -66,10 +74,15 @@ class Chronicle:
 
     def released(self, app: Application, task: Task, node: Node | None) -> None:
         instance_type = node.metadata.labels.get(_INSTANCE_TYPE, "UNKNOWN") if node else "UNKNOWN"
-        spent, seconds = app.resource_seconds.setdefault(instance_type, {}), int(self._journal.now - task.allocated_at)
-        for resource, amount in task.request.items():
-            spent[resource] = spent.get(resource, 0) + amount * seconds
-        self._moved(app, task, Change.REMOVE, Detail.ALLOCATION_CANCELLED, "released")
+        seconds = int(self._journal.now - task.allocated_at)
+        kinds = (
+            ["placeholder"] if task.placeholder else ["used", "preempted"] if task.leaving == "preempted" else ["used"]
+        )
+        for kind in kinds:
+            add(app.resource_seconds.setdefault((kind, instance_type), {}), task.request, seconds)
+        self._moved(
+            app, task, Change.REMOVE, _DEPARTURE_DETAILS.get(task.leaving, Detail.ALLOCATION_CANCELLED), "released"
+        )
 
     def waits(self, task: Task, message: str) -> None:
         app_id = task.app.id if task.app else ""

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 
 from yk_shim.core.account import Account
+from yk_shim.core.gang.admission import Forecast, place_whole
+from yk_shim.core.gang.record import Gang
 from yk_shim.core.records import Line, Task
 from yk_shim.core.reservations import Reservations
 from yk_shim.core.state import State
@@ -24,9 +26,12 @@ class Cycle:
             line = self._state.backlog.next_line()
             if line is None:
                 break
-            if task := self._attempt(line, now, self._stopwatch.lap("queue", started)):
+            reading = self._stopwatch.lap("queue", started)
+            if line.gang is not None and not line.gang.gathering:
+                self._attempt_gang(line.gang, now, allocated)
+            elif task := self._attempt(line, now, reading):
                 allocated(task)
-                self._wake()
+            self._wake()
             self._stopwatch.lap("attempt", started)
 
     def has_work(self) -> bool:
@@ -53,7 +58,20 @@ class Cycle:
         self.reservations.served(line, node, now)
         return task
 
-    def _park(self, line: Line, lack: Account | Shape, now: float) -> None:
+    def _attempt_gang(self, gang: Gang, now: float, allocated: Callable[[Task], None]) -> None:
+        state = self._state
+        if placements := place_whole(state.nodes, gang):
+            state.let_gather(gang)
+            for task, node in placements:
+                state.allocate(task, node.name)
+                allocated(task)
+        elif gang.is_complete and Forecast(state.nodes, state.gathering_gangs()).admits(gang):
+            state.let_gather(gang)
+        else:
+            for cohort in gang.cohorts:
+                self._park(cohort.line, gang, now)
+
+    def _park(self, line: Line, lack: Account | Shape | Gang, now: float) -> None:
         self._state.backlog.park(line, lack)
         if line.stuck_since is None:
             line.stuck_since = now

@@ -5,13 +5,14 @@ in turn, and those for which none would be left are said to lack quota instead.
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from yk_shim.core.account import Account
+from yk_shim.core.gang.admission import lacking_account
 from yk_shim.core.records import Application, Line, Task
 from yk_shim.fit.nodes import Nodes
 from yk_shim.fit.shape import Shape
-from yk_shim.model.reasons import NoNode, Reason
+from yk_shim.model.reasons import Forming, NoNode, Reason
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,13 +40,18 @@ class Diagnoser:
         self._starting: dict[Account, set[Application]] = {}
 
     def diagnose(self, line: Line) -> Diagnosis:
-        request = line.shape.request
-        if account := line.blocking_account():
-            resource = account.lacks(request)
-            return Diagnosis(account.over_quota(request, resource) if resource else account.too_many_applications())
+        request, gang = line.shape.request, line.gang if line.parked_on is line.gang else None
+        if gang is not None and not gang.is_complete:
+            return Diagnosis(Forming(gang.size))
+        if account := lacking_account(gang) if gang else line.blocking_account():
+            wanted, subject = (gang.unplaced_request, "the gang") if gang else (request, "the pod")
+            resource = account.lacks(wanted)
+            return Diagnosis(
+                account.over_quota(wanted, resource, 0, subject) if resource else account.too_many_applications()
+            )
         if line.shape not in self._explained:
             self._explained[line.shape] = self._nodes.explain(line.shape)
-        no_node = self._explained[line.shape]
+        no_node = replace(self._explained[line.shape], gang=gang.size if gang else 0)
 
         room, tightest = self._room_for(line)
         if room >= line.size and not line.slots:

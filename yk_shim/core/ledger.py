@@ -82,9 +82,7 @@ class Ledger:
 
 def accounts_counting(app: Application) -> tuple[Account, ...]:
     running, holding = app.state is AppState.RUNNING, bool(app.allocated)
-    if running and holding:
-        return app.accounts
-    return tuple(account for account in app.accounts if (running if account.kind == "queue" else holding))
+    return app.accounts if holding else tuple(each for each in app.accounts if running and each.kind == "queue")
 
 
 def _charged_group(app: Application) -> str | None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from yk_shim.core.account import Account
+from yk_shim.core.gang.record import Gang
 from yk_shim.core.ranking import Ranking
 from yk_shim.fit.shape import Shape
 from yk_shim.lifecycle.application import AppState
@@ -18,6 +19,9 @@ from yk_shim.model.users import User
 
 if TYPE_CHECKING:
     from yk_shim.core.queues.queue import Queue
+
+# Why a pod is on its way out.
+Departure = Literal["deleted", "preempted", "replaced", "timed out"]
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -41,6 +45,13 @@ class Task:
     reason: Reason | None = None
     announced: tuple[str, ...] = ()
     refused_binds: int = 0
+    # Its task group, which a placeholder holds room for; and whether it took one's room over.
+    group: str = ""
+    placeholder: bool = False
+    replaced_placeholder: bool = False
+    leaving: Departure | None = None
+    # After the API server refused to evict it.
+    spared_until: float = 0.0
 
     def __repr__(self) -> str:
         return f"pod {self.ref}"
@@ -78,11 +89,12 @@ class Application:
     pending: Total = field(default_factory=dict)
     cohorts: dict[Shape, Cohort] = field(default_factory=dict)
     rank: tuple[Any, ...] = ()
+    gang: Gang | None = None
     # History, which only the REST API reads: its latest states, the most that it has held at once, and
-    # amount times seconds of its ended pods, by instance type.
+    # amount times seconds of its ended pods, by kind ("used", "preempted" or "placeholder") and instance type.
     state_log: tuple[tuple[float, AppState], ...] = ()
     peak: Total = field(default_factory=dict)
-    resource_seconds: dict[str, Total] = field(default_factory=dict)
+    resource_seconds: dict[tuple[str, str], Total] = field(default_factory=dict)
 
     @property
     def id(self) -> str:
@@ -106,7 +118,7 @@ class Cohort:
     tasks: Ranking[Task] = field(default_factory=Ranking)
 
 
-LineKey = tuple[Shape, tuple[Account, ...], tuple[Account, ...]]
+LineKey = tuple[Shape, tuple[Account, ...], tuple[Account, ...], Gang | None]
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -120,10 +132,12 @@ class Line:
     shape: Shape
     accounts: tuple[Account, ...]
     slots: tuple[Account, ...]
+    # Set for placeholders, which can run only together with the rest of their gang.
+    gang: Gang | None
     cohorts: Ranking[Cohort] = field(default_factory=Ranking)
     size: int = 0
-    # The account that lacks room, or the shape when no node has; None while the line is worth trying.
-    parked_on: Account | Shape | None = None
+    # The account that lacks room, the shape when no node has, or the gang; None while the line is worth trying.
+    parked_on: Account | Shape | Gang | None = None
     # Since when it has been parked without any of its tasks being placed.
     stuck_since: float | None = None
     # Tasks that have not yet been given the line's reason.
@@ -131,7 +145,7 @@ class Line:
 
     @property
     def key(self) -> LineKey:
-        return self.shape, self.accounts, self.slots
+        return self.shape, self.accounts, self.slots, self.gang
 
     @property
     def head(self) -> Task:

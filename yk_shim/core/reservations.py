@@ -80,7 +80,7 @@ class Reservations:
                 self._lapses[line] = self._lapses.get(line, 0) + 1
                 line.stuck_since = now
                 self._cancel(line, held)
-            elif line.blocking_account():
+            elif line.blocking_account() or (line.gang and not line.gang.gathering):
                 self._cancel(line, held)
             else:
                 hopeful = self._nodes.reservable(line.shape)

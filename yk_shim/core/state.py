@@ -1,23 +1,28 @@
 """All that the scheduler knows, and the changes that keep its parts in step with one another."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
 
 from yk_shim.config.namespace_quota import NamespaceQuota
 from yk_shim.config.queues.document import QueueDocument
 from yk_shim.core.backlog import Backlog
 from yk_shim.core.chronicle import Chronicle
+from yk_shim.core.gang.record import Gang
 from yk_shim.core.journal import Change, Journal
 from yk_shim.core.ledger import Ledger
+from yk_shim.core.preemption.protections import Protections
 from yk_shim.core.queues.placement import PlacementError, place
 from yk_shim.core.queues.queue import Queue
 from yk_shim.core.queues.tree import QueueTree
-from yk_shim.core.records import Application, Submission, Task
+from yk_shim.core.records import Application, Departure, Submission, Task
 from yk_shim.fit.node import Resident
 from yk_shim.fit.nodes import Nodes
 from yk_shim.lifecycle.application import APPLICATIONS, AppState
 from yk_shim.lifecycle.machine import InvariantError
+from yk_shim.model import keys
+from yk_shim.model.gangs import GangDefinition
 from yk_shim.model.objects import Node, ObjectMeta, Pod
-from yk_shim.model.resources import Resources
+from yk_shim.model.resources import Resources, add
 
 
 class State:
@@ -30,6 +35,13 @@ class State:
         self.backlog = Backlog(self.queues.root, self.nodes)
         self.tasks: dict[str, Task] = {}
         self.applications: dict[str, Application] = {}
+        self.protections = Protections()
+        # The UIDs of the pods on nodes, anyone's, that are on their way out.
+        self.leaving: dict[str, None] = {}
+        self.forming_gangs: dict[Gang, None] = {}
+        # Those that have changed since the engine last looked at them.
+        self.restless_gangs: dict[Gang, None] = {}
+        self._gatherings = 0
 
     def load_queues(self, document: QueueDocument) -> None:
         self.queues.load(document)
@@ -58,20 +70,23 @@ class State:
             self.chronicle.node_gone(gone.name)
             self.backlog.capacity_changed = True
 
-    def occupy(self, pod: Pod, request: Resources) -> None:
+    def occupy(self, pod: Pod, request: Resources, *, leaving: bool) -> None:
         """Count another scheduler's pod. Nothing tells us when it will end, so no reservation waits for it."""
         uid, node = pod.metadata.uid, pod.spec.node_name
         known = self.nodes.residents.get(uid)
-        if known is not None and known.request == request:
+        if known is not None and known.request == request and leaving == (uid in self.leaving):
             self.nodes.follow(pod)
             return
         self.vacate(uid)
-        self.nodes.move_in(Resident(pod, node, request, lasting=True))
+        self.nodes.move_in(Resident(pod, node, request, lasting=not leaving))
+        if leaving:
+            self.leaving[uid] = None
         self.chronicle.occupied(Change.ADD, node, uid, request)
 
     def vacate(self, uid: str) -> None:
         if resident := self.nodes.residents.get(uid):
             self.nodes.move_out(uid)
+            self.leaving.pop(uid, None)
             self.chronicle.occupied(Change.REMOVE, resident.node, uid, resident.request)
 
     def open_application(self, submission: Submission, first: Task) -> Application:
@@ -99,6 +114,10 @@ class State:
 
     def join(self, app: Application, task: Task) -> None:
         task.app, app.tasks[task.ref.uid] = app, task
+        task.group = task.pod.metadata.annotations.get(keys.TASK_GROUP_NAME, "")
+        if app.gang is not None:
+            app.gang.enter(task)
+            self.restless_gangs[app.gang] = None
         app.submitted = min(app.submitted, task.created)
         if app.state is AppState.COMPLETING and all(queue.account.has_slot for queue in app.queue.chain):
             self._fire(app, "RunApplication")
@@ -114,7 +133,10 @@ class State:
             self.release(task)
         task.app = None
         del app.tasks[task.ref.uid]
-        if not app.tasks:
+        if app.gang is not None:
+            app.gang.leave(task)
+            self.restless_gangs[app.gang] = None
+        if not app.tasks and app.state is not AppState.FAILING:
             self._fire(app, "IdleApplication")
 
     def enqueue(self, task: Task) -> None:
@@ -131,15 +153,81 @@ class State:
         app = app_of(task)
         self.ledger.charge(app, task, node)
         self.backlog.remove(task)
-        if app.state is AppState.ACCEPTED:
+        self._count_leaving(task, 1)
+        if app.gang is not None:
+            app.gang.waiting.pop(task, None)
+            if task.placeholder:
+                app.gang.placed[task] = None
+        if app.state is AppState.ACCEPTED and not task.placeholder:
             self._fire(app, "RunApplication")
         else:
             self._holdings_changed(app)
 
     def release(self, task: Task) -> None:
         app = app_of(task)
+        self._count_leaving(task, -1)
+        if app.gang is not None:
+            app.gang.placed.pop(task, None)
         self.ledger.release(app, task)
         self._holdings_changed(app)
+
+    def mark_leaving(self, task: Task, why: Departure | None) -> None:
+        """Of a task that holds room."""
+        self._count_leaving(task, -1)
+        task.leaving = why
+        self._count_leaving(task, 1)
+
+    def placed_below(self, top: Queue) -> Iterator[Task]:
+        queues = (queue for queue in self.queues if top in queue.chain)
+        return (
+            task for queue in queues for app in queue.applications.values() for task in app.tasks.values() if task.node
+        )
+
+    def open_gang(self, app: Application, definition: GangDefinition, members: list[Task]) -> Gang:
+        gang = app.gang = Gang(app, definition, members[-1].ref.namespace)
+        for task in members:
+            gang.enter(task)
+        self.forming_gangs[gang] = self.restless_gangs[gang] = None
+        return gang
+
+    def let_gather(self, gang: Gang) -> None:
+        if not gang.gathering:
+            gang.gathering = self._gatherings = self._gatherings + 1
+            self.backlog.wake(cohort.line for cohort in gang.cohorts)
+
+    def gathering_gangs(self) -> list[Gang]:
+        """Those that may hold room and want more, in the order in which they were allowed to."""
+        return sorted(
+            (each for each in self.forming_gangs if each.gathering and each.cohorts), key=attrgetter("gathering")
+        )
+
+    def start_gang(self, gang: Gang, *, given_up: bool = False) -> None:
+        gang.started = True
+        del self.forming_gangs[gang]
+        if gang.app.state is AppState.ACCEPTED:
+            for event in ("ResumeApplication", "AcceptApplication") if given_up else ("RunApplication",):
+                self._fire(gang.app, event)
+
+    def fail_gang(self, gang: Gang) -> None:
+        """Its application fails with it, unless that has other pods."""
+        app = gang.app
+        if app.state is AppState.ACCEPTED and all(
+            task.placeholder or task in gang.waiting for task in app.tasks.values()
+        ):
+            self._fire(app, "FailApplication")
+
+    def close_gang(self, gang: Gang) -> None:
+        gang.app.gang = None
+        self.forming_gangs.pop(gang, None)
+
+    def _count_leaving(self, task: Task, times: int) -> None:
+        if task.leaving:
+            for queue in app_of(task).queue.chain:
+                add(queue.leaving, task.request, times)
+            if times > 0:
+                self.leaving[task.ref.uid] = None
+            else:
+                del self.leaving[task.ref.uid]
 
     def _fire(self, app: Application, event: str) -> None:
         APPLICATIONS.fire(app, event)

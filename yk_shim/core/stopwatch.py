@@ -3,7 +3,7 @@
 from typing import Literal
 
 # An "attempt" is the whole: find the next "queue", check its quota, look for a node, and take its first "application".
-Stage = Literal["attempt", "queue", "application", "node found", "no node"]
+Stage = Literal["attempt", "queue", "application", "node found", "no node", "preemption"]
 
 
 class Stopwatch:

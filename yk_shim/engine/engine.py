@@ -11,13 +11,25 @@ from yk_shim.core.state import State
 from yk_shim.core.stopwatch import Stopwatch
 from yk_shim.engine.outbox import Outbox
 from yk_shim.engine.pods import Pods
+from yk_shim.engine.preemption import Preemption
 from yk_shim.engine.review import Review
 from yk_shim.engine.surroundings import Surroundings
 from yk_shim.engine.timers import Timers
 from yk_shim.model import keys
 from yk_shim.model.effects import Effect, RecordEvent, Ref
-from yk_shim.model.events import BindDone, BindRefused, BindStalled, Gone, Seen, Synced, VolumeWriteFailed
-from yk_shim.model.objects import KubeObject, Namespace, Node, ObjectMeta, Pod
+from yk_shim.model.events import (
+    BindDone,
+    BindRefused,
+    BindStalled,
+    CreateRefused,
+    EvictionRefused,
+    Gone,
+    Seen,
+    Synced,
+    VolumeWriteFailed,
+)
+from yk_shim.model.gangs import is_placeholder
+from yk_shim.model.objects import DisruptionBudget, KubeObject, Namespace, Node, ObjectMeta, Pod, PriorityClass
 from yk_shim.model.policy import namespace_policy_problem
 from yk_shim.model.storage import STORAGE_KINDS
 
@@ -28,7 +40,18 @@ class Configured:
     queues: QueueDocument
 
 
-Event = Seen | Gone | Synced | Configured | BindDone | BindRefused | BindStalled | VolumeWriteFailed
+Event = (
+    Seen
+    | Gone
+    | Synced
+    | Configured
+    | BindDone
+    | BindRefused
+    | BindStalled
+    | VolumeWriteFailed
+    | CreateRefused
+    | EvictionRefused
+)
 
 # A placement takes about 0.1 ms, so this many make a slice of about 2 ms.
 SLICE = 16
@@ -43,8 +66,13 @@ class Engine:
         self._outbox = Outbox(self.state.chronicle)
         self._timers = Timers()
         self.pods = Pods(self.state, self.surroundings, self._outbox, self._timers)
-        self.cycle = Cycle(self.state, stopwatch or Stopwatch())
-        self._review = Review(self.state, self.cycle.reservations, self._outbox, self._timers)
+        stopwatch = stopwatch or Stopwatch()
+        self.cycle = Cycle(self.state, stopwatch)
+        self._gangs = self.pods.intake.gangs
+        self._preemption = Preemption(self.state, self._outbox, self._timers, self.pods.handovers, stopwatch)
+        self._review = Review(
+            self.state, self.cycle.reservations, self._outbox, self._timers, self._gangs, self._preemption
+        )
         self._awaited: set[type] = {Configured, Synced}
         self._early_pods: dict[str, Pod] = {}
 
@@ -70,13 +98,16 @@ class Engine:
             self._handle(event)
             changed = True
         self.pods.volumes.catch_up()  # First, so that a claim that was bound in time does not time out.
+        self._gangs.settle()
         changed |= self._timers.fire_due()
+        self._gangs.settle()
         self.pods.volumes.catch_up()
         changed |= self.cycle.has_work()
         self.cycle.run(attempts, now, self.pods.start_bind)
         if changed:
             self._review.request()
         self._review.advance(attempts)
+        self._gangs.settle()
         return self._outbox.take()
 
     def _handle(self, event: Event) -> None:
@@ -90,6 +121,10 @@ class Engine:
                 self._arrived(Configured)
             case Synced():
                 self._arrived(Synced)
+            case CreateRefused():
+                self._gangs.creation_refused(event)
+            case EvictionRefused():
+                self._preemption.refused(event)
             case VolumeWriteFailed():
                 self.pods.volumes.write_failed(event)
             case _:
@@ -106,6 +141,8 @@ class Engine:
                 self.state.set_node(seen)
             case Namespace():
                 self._namespace_seen(seen)
+            case DisruptionBudget() | PriorityClass():
+                self.state.protections.seen(seen)
             case _:
                 self.state.nodes.scene.storage.put(seen)
 
@@ -121,6 +158,8 @@ class Engine:
             del namespaces[gone.name]
             self.state.nodes.set_namespace_labels(gone.name, None)
             self.state.set_namespace_quota(gone.name, None)
+        elif kind in (DisruptionBudget, PriorityClass):
+            self.state.protections.gone(gone)
         elif kind in STORAGE_KINDS:
             self.state.nodes.scene.storage.remove(kind, gone)
 
@@ -161,8 +200,9 @@ class Engine:
 _JUDGED_ANNOTATIONS = (keys.METADATA_POLICY, keys.PARENT_QUEUE)
 
 
-def _bound_first_then_oldest(pod: Pod) -> tuple[bool, str]:
-    return not pod.spec.node_name, pod.metadata.creation_timestamp or ""
+def _bound_first_then_oldest(pod: Pod) -> tuple[bool, bool, str]:
+    """Placeholders come last, to find their gangs."""
+    return is_placeholder(pod.metadata.annotations), not pod.spec.node_name, pod.metadata.creation_timestamp or ""
 
 
 def _is_same(known: KubeObject | None, gone: ObjectMeta) -> bool:

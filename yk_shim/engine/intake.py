@@ -9,11 +9,14 @@ from collections.abc import Hashable
 from yk_shim.core.queues.placement import PlacementError
 from yk_shim.core.records import Submission, Task
 from yk_shim.core.state import State, app_of
+from yk_shim.engine.gangs import EVENT, Gangs
+from yk_shim.engine.handovers import Handovers
 from yk_shim.engine.holds import Holds
 from yk_shim.engine.membership import Membership
 from yk_shim.engine.outbox import Outbox
-from yk_shim.engine.rejections import INCONSISTENT, UNPLACEABLE, Rejections
-from yk_shim.engine.surroundings import POD_CHANGE, Surroundings, is_gang
+from yk_shim.engine.placeholders import Placeholders
+from yk_shim.engine.rejections import BAD_GANG, INCONSISTENT, TIMED_OUT, UNPLACEABLE, Rejections
+from yk_shim.engine.surroundings import POD_CHANGE, Surroundings
 from yk_shim.engine.timers import Timers
 from yk_shim.lifecycle.task import TASKS, TaskState
 from yk_shim.model.metadata import Metadata
@@ -26,15 +29,25 @@ WAITING = (TaskState.NEW, TaskState.PENDING, TaskState.SCHEDULING)
 
 
 class Intake:
-    def __init__(self, state: State, surroundings: Surroundings, outbox: Outbox, timers: Timers) -> None:
-        self._state, self._surroundings, self._outbox, self._timers = state, surroundings, outbox, timers
+    def __init__(
+        self, state: State, surroundings: Surroundings, outbox: Outbox, timers: Timers, handovers: Handovers
+    ) -> None:
+        self._state, self._surroundings, self._outbox = state, surroundings, outbox
         self.holds = Holds()
         self.membership = Membership(state, surroundings, outbox, timers)
         self.rejections = Rejections(outbox, timers, self.holds, self.judge)
+        self.placeholders = Placeholders(state, surroundings, outbox, timers, self.membership, handovers)
+        self.gangs = Gangs(state, outbox, timers, self.placeholders, handovers, self.rejections, self._time_out)
         self.warnings: Counter[str] = Counter()
 
     def judge(self, task: Task) -> None:
         pod, had_turn = task.pod, task.state is TaskState.REJECTED
+        if task.placeholder:
+            self.placeholders.enqueue(task)
+            return
+        if had_turn and task.reason is not None and task.reason.condition == TIMED_OUT:
+            self._time_out(task, task.reason.message, again=True)
+            return
         if gates := pod.spec.scheduling_gates:
             self._hold(task, POD_CHANGE, None)  # The API server has already given the pod its condition.
             note = f"waiting for scheduling gates: {','.join(gate.name for gate in gates)}"
@@ -67,7 +80,7 @@ class Intake:
 
     def judge_waiting(self, namespace: str | None = None) -> None:
         """Not the Rejected ones: their write may be on its way, and only a new version of the pod voids it."""
-        for task in self._state.tasks.values():
+        for task in list(self._state.tasks.values()):
             if task.state in WAITING and namespace in (None, task.ref.namespace):
                 self.judge(task)
 
@@ -78,26 +91,36 @@ class Intake:
     def withdraw(self, task: Task) -> None:
         """Take a task out of wherever it waits, and out of its application."""
         self.holds.release(task)
-        self._timers.cancel(task)
-        if task.app is not None:
-            self.membership.leave(task)
+        self.membership.withdraw(task)
 
     def _submit(self, task: Task, submission: Submission, had_turn: bool) -> None:
-        task.request = effective_request(task.pod)
+        task.request, gang = effective_request(task.pod), self._surroundings.gang_of(task.pod)
+        for warning in gang.warnings:
+            self._outbox.announce(task, "Warning", EVENT, warning)
+        if gang.error and gang.hard:
+            self.rejections.reject(task, BAD_GANG, gang.error, had_turn=had_turn)
+            return
+        if gang.error:
+            self._outbox.announce(task, "Warning", EVENT, f"{gang.error}; as the style is Soft, it runs without a gang")
         try:
             self.membership.join(task, submission)
         except PlacementError as error:
             message = f"application {quoted(submission.app_id)} has no queue: {error}"
             self.rejections.reject(task, UNPLACEABLE, message, had_turn=had_turn)
             return
+        if gang.definition is not None and (refusal := self.gangs.define(task, gang.definition)):
+            self.membership.withdraw(task)
+            self.rejections.reject(task, UNPLACEABLE, refusal, had_turn=had_turn)
+            return
         self.holds.release(task)
-        task.reason = None
-        if is_gang(task.pod):
-            note = "gang scheduling is not supported yet; as the style is Soft, the pods are scheduled one by one"
-            self._outbox.announce(task, "Warning", "GangScheduling", note)
         TASKS.fire(task, "InitTask")
-        TASKS.fire(task, "SubmitTask")
-        self._state.enqueue(task)
+        self.gangs.submit(task)
+
+    def _time_out(self, task: Task, message: str, *, again: bool = False) -> None:
+        """The turn was taken for the whole gang."""
+        self._reset(task)
+        self.rejections.reject(task, TIMED_OUT, message, had_turn=True)
+        self.rejections.by_reason[TIMED_OUT] += not again
 
     def _follow_edits(self, task: Task) -> None:
         """An unbound pod can be resized or relabelled, and can gain tolerations."""

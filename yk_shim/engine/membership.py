@@ -1,13 +1,15 @@
 """Putting tasks into applications, and ending the applications that they leave."""
 
 from yk_shim.core.records import Application, Submission, Task
-from yk_shim.core.state import State, app_of
+from yk_shim.core.state import State
 from yk_shim.engine.outbox import Outbox
 from yk_shim.engine.surroundings import Surroundings
 from yk_shim.engine.timers import Timers
+from yk_shim.lifecycle.application import AppState
 from yk_shim.model import keys
 from yk_shim.model.app_ids import effective_app_id
 from yk_shim.model.metadata import Metadata
+from yk_shim.model.objects import Pod
 from yk_shim.model.text import quoted
 from yk_shim.model.users import user_of
 
@@ -19,11 +21,15 @@ class Membership:
     def __init__(self, state: State, surroundings: Surroundings, outbox: Outbox, timers: Timers) -> None:
         self._state, self._surroundings, self._outbox, self._timers = state, surroundings, outbox, timers
 
+    def app_id_of(self, pod: Pod, metadata: Metadata | None = None) -> str:
+        stated = (metadata or self._surroundings.judge(pod)[0]).app_id
+        unique = self._surroundings.settings.unique_app_ids
+        return effective_app_id(stated, pod.metadata.namespace, pod.metadata.uid, unique=unique)
+
     def submission(self, task: Task, metadata: Metadata) -> Submission:
         pod, namespace = task.pod, task.ref.namespace
-        unique = self._surroundings.settings.unique_app_ids
         return Submission(
-            app_id=effective_app_id(metadata.app_id, namespace, task.ref.uid, unique=unique),
+            app_id=self.app_id_of(pod, metadata),
             namespace=namespace,
             user=user_of(pod.metadata.labels, pod.metadata.annotations),
             queue=metadata.queue,
@@ -47,10 +53,15 @@ class Membership:
         task.asked_queue = submission.queue
         self._state.join(app, task)
 
-    def leave(self, task: Task) -> None:
-        app = app_of(task)
+    def withdraw(self, task: Task) -> None:
+        self._timers.cancel(task)
+        app = task.app
+        if app is None:
+            return
         self._state.leave(task)
-        if not app.tasks:
+        if not app.tasks and app.state is AppState.FAILING:
+            self._state.close_application(app)  # At once, so that its id starts afresh when the pods are made again.
+        elif not app.tasks:
             self._timers.set(app, COMPLETING_SECONDS, lambda: self._state.close_application(app))
 
     def _warn_of_difference(self, task: Task, submission: Submission, app: Application) -> None:

@@ -7,7 +7,7 @@ from yk_shim.core.records import Task
 from yk_shim.model.effects import Effect, MarkWaiting, RecordEvent
 from yk_shim.model.reasons import Reason
 
-_ANNOUNCEMENTS_KEPT = 4
+_ANNOUNCEMENTS_KEPT = 8
 
 
 class Outbox:

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from yk_shim.core.records import Task
 from yk_shim.core.state import State, app_of
+from yk_shim.engine.handovers import Handovers
 from yk_shim.engine.intake import WAITING, Intake
 from yk_shim.engine.outbox import Outbox
 from yk_shim.engine.surroundings import Surroundings
@@ -13,6 +14,7 @@ from yk_shim.lifecycle.task import TASKS, TaskState
 from yk_shim.model import keys
 from yk_shim.model.effects import Bind, RecordEvent, Ref
 from yk_shim.model.events import BindDone, BindRefused, BindStalled
+from yk_shim.model.gangs import is_placeholder
 from yk_shim.model.objects import Pod
 from yk_shim.model.reasons import Held
 from yk_shim.model.requests import effective_request
@@ -24,7 +26,8 @@ _FIRST_BACKOFF, _LONGEST_BACKOFF = 1.0, 60.0
 class Pods:
     def __init__(self, state: State, surroundings: Surroundings, outbox: Outbox, timers: Timers) -> None:
         self._state, self._surroundings, self._outbox, self._timers = state, surroundings, outbox, timers
-        self.intake = Intake(state, surroundings, outbox, timers)
+        self.handovers = Handovers(state, timers, bind=self._prepare_bind, requeue=self._lose_room)
+        self.intake = Intake(state, surroundings, outbox, timers, self.handovers)
         self.volumes = Volumes(
             state, surroundings, outbox, timers, self.intake, bind=self._bind, back_off=self._back_off
         )
@@ -38,21 +41,36 @@ class Pods:
         if pod.status.phase in ("Succeeded", "Failed") or (metadata.deletion_timestamp and not node):
             self.gone(metadata.uid)
             return
-        if pod.spec.scheduler_name == keys.SCHEDULER_NAME and keys.MIRROR_POD not in metadata.annotations:
-            self._ours_seen(pod)
-        elif node:
-            self._state.occupy(pod, effective_request(pod))
+        if pod.spec.scheduler_name != keys.SCHEDULER_NAME or keys.MIRROR_POD in metadata.annotations:
+            if node:
+                self._state.occupy(pod, effective_request(pod), leaving=metadata.deletion_timestamp is not None)
+        elif task := self._state.tasks.get(metadata.uid):
+            if task.pod.metadata.resource_version != metadata.resource_version:  # A new list shows every pod again.
+                task.pod = pod
+                self._follow(task)
+        elif is_placeholder(metadata.annotations):
+            self._placeholder_appeared(pod)
+        else:
+            self._follow(self._new_task(pod))
 
     def gone(self, uid: str) -> None:
         if task := self._state.tasks.pop(uid, None):
+            if task.placeholder:
+                self.intake.gangs.placeholder_lost(task)
             self.volumes.forget(task)
+            self.handovers.forget(task)
             self.intake.withdraw(task)
             TASKS.fire(task, "TaskFail" if task.state is TaskState.REJECTED else "CompleteTask")
         else:
+            self.intake.placeholders.dismissed.discard(uid)
             self._state.vacate(uid)
+        self.handovers.gone(uid)
 
     def start_bind(self, task: Task) -> None:
         TASKS.fire(task, "TaskAllocated")
+        self._prepare_bind(task)
+
+    def _prepare_bind(self, task: Task) -> None:
         if task.pod.uses_storage:
             self.volumes.prepare(task)
         else:
@@ -76,13 +94,18 @@ class Pods:
             self.refused_binds += 1
             self._back_off(task, Held(note, "SchedulerError", "PodBindFailure"))
 
-    def _ours_seen(self, pod: Pod) -> None:
-        task = self._state.tasks.get(pod.metadata.uid)
-        old = task.pod if task else None
-        if old is not None and old.metadata.resource_version == pod.metadata.resource_version:
-            return  # A new list shows every pod again.
-        task = task or self._new_task(pod)
-        task.pod = pod
+    def _placeholder_appeared(self, pod: Pod) -> None:
+        placeholders = self.intake.placeholders
+        gang = None if pod.metadata.uid in placeholders.dismissed else placeholders.gang_for(pod)
+        if gang is None:
+            placeholders.delete(pod, pod.spec.node_name)
+        else:
+            task = self._new_task(pod)
+            placeholders.take_in(task, gang)
+            self._follow(task)
+
+    def _follow(self, task: Task) -> None:
+        pod = task.pod
         if pod.spec.node_name:
             self._bound_seen(task)
         elif task.state not in (TaskState.ALLOCATED, TaskState.BOUND):  # Else this is older than our bind.
@@ -90,7 +113,7 @@ class Pods:
             self.intake.judge(task)
             if task.state in WAITING and task.reason == reason:
                 self._outbox.show_reason(task)
-        elif task in self.volumes.waits:
+        elif task in self.volumes.waits or task in self.handovers.by_task:
             self._outbox.show_reason(task)
 
     def _new_task(self, pod: Pod) -> Task:
@@ -112,6 +135,8 @@ class Pods:
         if task.app is None:  # Otherwise it keeps its application, whatever its labels now say.
             self.intake.holds.release(task)
             self.intake.membership.join(task, self.intake.membership.submission(task, metadata))
+            if definition := self._surroundings.gang_of(pod).definition:
+                self.intake.gangs.define(task, definition)
         request = effective_request(pod)
         if request != task.request:
             self._state.backlog.remove(task)
@@ -123,6 +148,11 @@ class Pods:
                 self._state.allocate(task, node)
         self._settle_on(task, pod.spec.node_name)
         self._state.nodes.follow(pod)
+        if pod.metadata.deletion_timestamp and task.placeholder:
+            self.intake.gangs.placeholder_lost(task)
+            self.intake.placeholders.dismiss(task, task.leaving or "deleted")
+        elif pod.metadata.deletion_timestamp and not task.leaving:
+            self._state.mark_leaving(task, "deleted")
 
     def _settle_on(self, task: Task, node: str) -> None:
         by_us = task.state is TaskState.ALLOCATED and task.node == node
@@ -134,12 +164,20 @@ class Pods:
             TASKS.fire(task, "TaskBound")
             self._timers.cancel(task)
             self.volumes.forget(task)
+            self.handovers.forget(task)
             task.reason = None
-        if by_us:
-            self.bound += 1
+            if task.placeholder and (gang := app_of(task).gang):
+                self._state.restless_gangs[gang] = None
+        self.bound += by_us
+        if by_us and not task.placeholder:
             app = app_of(task)
             note = f"Successfully assigned {task.ref} to node {node} (application {quoted(app.id)}, {app.queue})"
             self._outbox.put(RecordEvent(task.ref, "Normal", "Scheduled", note))
+
+    def _lose_room(self, task: Task) -> None:
+        self._back_off(
+            task, Held(f"the room that it was given on node {task.node} did not come free", "SchedulerError")
+        )
 
     def _back_off(self, task: Task, reason: Held) -> None:
         self._state.release(task)

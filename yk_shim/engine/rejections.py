@@ -19,6 +19,8 @@ from yk_shim.model.reasons import Held
 
 INCONSISTENT = "PodInconsistentMetadata"
 UNPLACEABLE = "ApplicationRejected"
+BAD_GANG = "TaskGroupsError"
+TIMED_OUT = "ResourceReservationTimeout"
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 300.0
 _FORGET_AFTER = 900.0
@@ -39,7 +41,7 @@ class Rejections:
 
     def reject(self, task: Task, code: str, message: str, *, had_turn: bool) -> None:
         """Fail a New task now, or hold it until its owner's next turn. `had_turn` when an earlier write was voided."""
-        reason = Held(message, code, "ApplicationFailed" if code == UNPLACEABLE else code)
+        reason = Held(message, code, "ApplicationFailed" if code in (UNPLACEABLE, TIMED_OUT) else code)
         owner = _owner_of(task.pod)
         if owner is not None and not had_turn and not self._take_turn(owner):
             self._holds.hold(task, ("owner", owner))
@@ -52,6 +54,13 @@ class Rejections:
         self._outbox.put(FailPod(task.ref, task.pod.metadata.resource_version, code, message))
         if not had_turn:
             self.by_reason[code] += 1
+
+    def seconds_until_turn(self, pod: Pod) -> float:
+        """For pods that are failed together. With 0, the turn of this one's owner has been taken for them."""
+        owner = _owner_of(pod)
+        if owner is None or self._take_turn(owner):
+            return 0.0
+        return max(self._timers.seconds_until(("owner", owner)) or 0.0, _FIRST_PAUSE)
 
     def _take_turn(self, owner: str) -> bool:
         pace = self._paces.setdefault(owner, _Pace())

@@ -1,4 +1,4 @@
-"""Keeping each waiting pod's reason current, without flooding the cluster with writes.
+"""Looking after what waits: gangs that could go ahead, preemption, reservations, and each pod's reason.
 
 A change in the cluster asks for a review of the parked lines. After a review comes a rest in proportion to its
 work, so reviews take a bounded share of the time and of the writes, however many pods wait.
@@ -11,7 +11,9 @@ from yk_shim.core.diagnosis import Diagnoser, Diagnosis
 from yk_shim.core.records import Line, Task
 from yk_shim.core.reservations import Reservations
 from yk_shim.core.state import State
+from yk_shim.engine.gangs import Gangs
 from yk_shim.engine.outbox import Outbox
+from yk_shim.engine.preemption import Preemption
 from yk_shim.engine.timers import Timers
 from yk_shim.model.reasons import Reason
 
@@ -30,8 +32,17 @@ class _Told:
 
 
 class Review:
-    def __init__(self, state: State, reservations: Reservations, outbox: Outbox, timers: Timers) -> None:
+    def __init__(
+        self,
+        state: State,
+        reservations: Reservations,
+        outbox: Outbox,
+        timers: Timers,
+        gangs: Gangs,
+        preemption: Preemption,
+    ) -> None:
         self._state, self._reservations, self._outbox, self._timers = state, reservations, outbox, timers
+        self._gangs, self._preemption = gangs, preemption
         self._told: dict[Line, _Told] = {}
         self._wanted = False
         self._rest_until = 0.0
@@ -46,8 +57,9 @@ class Review:
         return self._rest_until if self._wanted else None
 
     def request(self) -> None:
-        backlog = self._state.backlog
-        self._wanted |= bool(backlog.short_of_nodes or backlog.short_of_quota or self._told)
+        state, backlog = self._state, self._state.backlog
+        waiting = backlog.short_of_nodes or backlog.short_of_quota or state.forming_gangs
+        self._wanted |= bool(waiting or self._told or state.queues.enforcing)
 
     def advance(self, units: int) -> None:
         if self._work is None:
@@ -61,22 +73,26 @@ class Review:
 
     def _review(self) -> Iterator[None]:
         """Yields after each unit of work. The cluster may change at every yield."""
+        yield from self._gangs.review()
         lines = [line for line in self._state.backlog.lines.values() if line.parked_on is not None]
         lines.sort(key=lambda line: (-line.shape.priority, line.head.created, line.head.arrival))
         self._told = {line: told for line, told in self._told.items() if line.size}
+        yield from self._preemption.review(lines)
         diagnoser, short_of_nodes, rewrites = Diagnoser(self._state.nodes), {}, 0
         for line in lines:
             if line.parked_on is not None:
                 diagnosis = diagnoser.diagnose(line)
-                if count := diagnosis.lacking_only_a_node(line):
+                if line.parked_on is not line.gang and (count := diagnosis.lacking_only_a_node(line)):
                     short_of_nodes[line] = count
                 rewrites += yield from self._tell(line, diagnosis)
                 yield
 
         timers, changes = self._timers, self._reservations.changes
         revise_at = self._reservations.revise(short_of_nodes, timers.now)
-        if revise_at is not None:
-            timers.set("reservations", revise_at - timers.now, self.request)
+        if revise_at is None:
+            timers.cancel("reservations")
+        else:
+            timers.wake("reservations", revise_at - timers.now)
         if changes != self._reservations.changes:
             self.request()
         self._rest_until = timers.now + _SHORTEST_REST + _REST_PER_LINE * len(lines) + _REST_PER_REWRITE * rewrites
@@ -108,7 +124,7 @@ class Review:
             return False
         left = told.at + REFRESH_SECONDS - self._timers.now
         if left > 0:
-            self._timers.set(line, left, self.request)
+            self._timers.wake(line, left)
         return left <= 0
 
 

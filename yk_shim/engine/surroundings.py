@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping
 from yk_shim.config.settings import Settings
 from yk_shim.fit.unsupported import malformed_selector, unsupported_constraints
 from yk_shim.fit.volumes.catalog import Catalog
-from yk_shim.model import keys
+from yk_shim.model.gangs import GangReading, read_gang
 from yk_shim.model.metadata import Metadata
 from yk_shim.model.objects import Namespace, Pod
 from yk_shim.model.policy import Verdict
@@ -30,26 +30,18 @@ class Surroundings:
         policy = self.settings.metadata_policy
         return policy.judge(metadata.labels, metadata.annotations, self.annotations_of(metadata.namespace))
 
+    def gang_of(self, pod: Pod) -> GangReading:
+        return read_gang({} if self.settings.gangs_disabled else pod.metadata.annotations)
+
     def obstacle(self, pod: Pod) -> tuple[Hashable, Held] | None:
         """What keeps a consistent pod out of the backlog, and the topic of the change that could remove it."""
         if pod.uses_storage and (fault := self._storage.obstacle(pod)):
             return STORAGE_CHANGE, Held(fault)
-        unsupported = list(unsupported_constraints(pod))
-        if is_gang(pod) and _is_hard(pod):
-            unsupported.append("gang scheduling in the style Hard")
-        if unsupported:
+        if unsupported := list(unsupported_constraints(pod)):
             return POD_CHANGE, _not_supported(" and ".join(unsupported))
         if malformed := malformed_selector(pod):
             return POD_CHANGE, Held(malformed)
         return None
-
-
-def is_gang(pod: Pod) -> bool:
-    return bool(pod.metadata.annotations.get(keys.TASK_GROUPS))
-
-
-def _is_hard(pod: Pod) -> bool:
-    return "gangschedulingstyle=hard" in pod.metadata.annotations.get(keys.GANG_PARAMETERS, "").lower().split()
 
 
 def _not_supported(what: str) -> Held:

@@ -20,6 +20,13 @@ class Timers:
         self._due.put(name, self.now + seconds)
         self._actions[name] = action
 
+    def wake(self, name: Hashable, seconds: float) -> None:
+        """Only make the engine take a step then, and look at everything that waits."""
+        self.set(name, seconds, lambda: None)
+
+    def seconds_until(self, name: Hashable) -> float | None:
+        return self._due.key_of(name) - self.now if name in self._due else None
+
     def cancel(self, name: Hashable) -> None:
         if self._actions.pop(name, None) is not None:
             self._due.discard(name)

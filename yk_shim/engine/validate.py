@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 
 from yk_shim.core.account import Account
+from yk_shim.core.gang.record import Gang
 from yk_shim.core.ledger import accounts_counting
 from yk_shim.core.queues.order import application_rank, queue_rank, shown_priority
-from yk_shim.core.records import Line
+from yk_shim.core.records import Application, Line
 from yk_shim.core.state import State
 from yk_shim.engine.engine import Engine
 from yk_shim.engine.validate_storage import storage_comparisons
@@ -27,6 +28,7 @@ def validate(engine: Engine) -> None:
         _same(*comparison)
     _check_applications(engine.state)
     _check_queues(engine.state)
+    _check_departures(engine)
     for line in engine.state.backlog.lines.values():
         _check_line(engine.state, line)
     held = {node: line.shape for line, nodes in engine.cycle.reservations.by_line.items() for node in nodes}
@@ -98,12 +100,46 @@ def _check_applications(state: State) -> None:
         _same(f"what {app} waits for", app.pending, _sum(task.request for task in tasks if task.cohort))
         _same(f"the accounts that count {app}", app.counted_in, accounts_counting(app))
         _same(f"the cohorts of {app}", set(app.cohorts.values()), {task.cohort for task in tasks if task.cohort})
+        _check_gang(state, app)
         for cohort in app.cohorts.values():
             line, slots = cohort.line, [each for each in app.accounts if each not in app.counted_in]
             _same(f"the line of {app}", state.backlog.lines.get(line.key), line)
             _same(f"the accounts of {app}", line.accounts, app.accounts)
             _same(f"the slots of {app}", list(line.slots), [each for each in slots if each.max_applications])
             _same(f"the rank of {app}", line.cohorts.key_of(cohort)[0], application_rank(app))
+
+
+def _check_gang(state: State, app: Application) -> None:
+    gang, placeholders = app.gang, {task for task in app.tasks.values() if task.placeholder}
+    _same(
+        f"the placeholders of {app}",
+        {t for group in gang.placeholders.values() for t in group} if gang else set(),
+        placeholders,
+    )
+    if gang is None:
+        return
+    _same(f"the placed placeholders of {gang}", set(gang.placed), {task for task in placeholders if task.node})
+    _same(f"whether {gang} forms", gang in state.forming_gangs, not gang.started)
+    _same(f"whether {gang} has members that left", gang.members.keys() <= set(app.tasks.values()), True)
+    _same(
+        f"the states of the pods that wait for {gang}",
+        {task.state for task in gang.waiting} - {TaskState.PENDING},
+        set(),
+    )
+    _same(f"whether {gang} holds room that it may not", bool(gang.placed) and not gang.gathering, False)
+
+
+def _check_departures(engine: Engine) -> None:
+    state = engine.state
+    ours = [task for task in state.tasks.values() if task.leaving and task.node]
+    others = {uid for uid, each in state.nodes.residents.items() if uid not in state.tasks and not each.lasting}
+    _same("the pods that are leaving", set(state.leaving), {task.ref.uid for task in ours} | others)
+    for queue in state.queues:
+        below = (task.request for task in ours if task.app and queue in task.app.queue.chain)
+        _same(f"what is leaving {queue}", queue.leaving, _sum(below))
+    for task, handover in engine.pods.handovers.by_task.items():
+        _same(f"the state of {task}, which waits for room", task.state, TaskState.ALLOCATED)
+        _same(f"whether {task} waits only for pods that are leaving", handover.awaited <= state.leaving.keys(), True)
 
 
 def _check_queues(state: State) -> None:
@@ -141,6 +177,8 @@ def _check_line(state: State, line: Line) -> None:
     _same(f"whether {name} is ready", line in line.queue.ready_lines, line.parked_on is None)
     if isinstance(line.parked_on, Account):
         _same(f"whether {name} still lacks quota", line.is_blocked_by(line.parked_on), True)
+    elif isinstance(line.parked_on, Gang):
+        _same(f"whether the gang of parked {name} gathers", line.parked_on.gathering, 0)
     elif line.parked_on is not None:
         _same(f"whether a node fits parked {name}", state.nodes.fitting(line.shape).any(), False)
     else:

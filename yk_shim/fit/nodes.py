@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from yk_shim.fit import preferences, rules
-from yk_shim.fit.filters import reservations
+from yk_shim.fit.filters import reservations, resources
 from yk_shim.fit.node import NodeRecord, Resident
 from yk_shim.fit.scene import Scene
 from yk_shim.fit.shape import Shape
@@ -14,6 +14,8 @@ from yk_shim.fit.wakeups import TOPOLOGY
 from yk_shim.model.objects import Node, ObjectMeta, Pod
 from yk_shim.model.reasons import NoNode
 from yk_shim.model.resources import Resources, Total, add, from_thousandths, in_thousandths
+
+News = tuple[set[NodeRecord], dict[Shape, None]]
 
 _SHAPES_KEPT = 2048
 
@@ -113,6 +115,20 @@ class Nodes:
             mask[self._closed_by_reservations(shape)] = False
         return mask
 
+    def static_mask(self, shape: Shape) -> Mask:
+        """The nodes that its selectors and tolerations allow. Do not change it."""
+        return rules.static_mask(self.scene, shape)
+
+    def could_hold(self, shape: Shape) -> Mask:
+        """Those of them that are large enough, beside the pods that last."""
+        mask = self.static_mask(shape).copy()
+        resources.narrow(mask, self.table, self.table.attainable, shape)
+        return mask
+
+    def meets_needs(self, shape: Shape, node: NodeRecord) -> bool:
+        """The rules about other pods and about volumes."""
+        return rules.meets_needs(self.scene, shape, node.row)
+
     def choose(self, shape: Shape, pod: Pod) -> NodeRecord | None:
         return self.table.best(preferences.preferred(self.scene, shape, pod, self.fitting(shape)))
 
@@ -149,6 +165,15 @@ class Nodes:
             elif shape.needs:
                 self.await_change(shape)  # What stands in its way may be something else now.
         return found
+
+    def set_news_aside(self) -> News:
+        """Changes from here until `restore_news` will be undone, and must wake nothing."""
+        news = self._improved, self.scene.wakeups.stirred
+        self._improved, self.scene.wakeups.stirred = set(), {}
+        return news
+
+    def restore_news(self, news: News) -> None:
+        self._improved, self.scene.wakeups.stirred = news
 
     def reservable(self, shape: Shape) -> Mask:
         """The nodes where the pod lacks only room, and would have it if their pods ran to their end."""

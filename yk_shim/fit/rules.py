@@ -25,6 +25,7 @@ from yk_shim.fit.filters import (
 from yk_shim.fit.scene import Scene
 from yk_shim.fit.shape import Constraints, Shape, is_daemon
 from yk_shim.fit.table import Amounts, Mask
+from yk_shim.model.gangs import is_placeholder
 from yk_shim.model.objects import Pod
 from yk_shim.model.resources import Resources
 
@@ -45,7 +46,8 @@ def shape_of(scene: Scene, pod: Pod, request: Resources) -> Shape:
     asked = enumerate(FILTERS) if pod.uses_storage else _WITHOUT_STORAGE
     needs = tuple((place, need) for place, rule in asked if (need := rule.need_of(scene, pod)))
     demands = tuple(sorted(request.items()))
-    return Shape(_encode(constraints), demands, spec.priority, is_daemon(pod), needs, constraints, request)
+    traits = is_daemon(pod), is_placeholder(pod.metadata.annotations), spec.preemption_policy != "Never"
+    return Shape(_encode(constraints), demands, spec.priority, *traits, needs, constraints, request)
 
 
 def is_outdated(scene: Scene, pod: Pod, shape: Shape) -> bool:
@@ -79,6 +81,10 @@ def passing(scene: Scene, shape: Shape, room: dict[str, Amounts]) -> Mask:
         for _, passed in FILTERS[place].check(scene, shape, need):
             mask &= passed
     return mask
+
+
+def meets_needs(scene: Scene, shape: Shape, row: int) -> bool:
+    return all(passed[row] for place, need in shape.needs for _, passed in FILTERS[place].check(scene, shape, need))
 
 
 def topics(scene: Scene, shape: Shape) -> Iterator[Hashable]:

@@ -24,6 +24,8 @@ class Shape:
     priority: int
     # A DaemonSet's pod has one node to go to, and stays for as long as the node does.
     daemon: bool
+    placeholder: bool
+    may_preempt: bool
     # For each filter that has something to check, its place in the list of filters and what it is to check.
     needs: tuple[tuple[int, Hashable], ...]
     constraints: Constraints = field(compare=False)

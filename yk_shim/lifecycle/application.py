@@ -1,6 +1,8 @@
 """The states of an application.
 
     New -> Accepted -> Running <-> Completing -> Completed
+              +<-> Resuming              a Soft gang gave up
+              +--> Failing -> Failed     a Hard gang timed out
 
 One that gets no queue leaves only a note of its rejection in the journal.
 Running takes one of a queue's `maxapplications`. So a Completing application that gets a new pod goes back to
@@ -18,16 +20,23 @@ class AppState(Enum):
     RUNNING = "Running"
     COMPLETING = "Completing"
     COMPLETED = "Completed"
+    RESUMING = "Resuming"
+    FAILING = "Failing"
+    FAILED = "Failed"
 
 
+ENDED = (AppState.COMPLETED, AppState.FAILED)
 _S = AppState
 
 APPLICATIONS = SharedMachine(
     AppState,
     [
-        ("AcceptApplication", [_S.NEW, _S.COMPLETING], _S.ACCEPTED),
+        ("AcceptApplication", [_S.NEW, _S.COMPLETING, _S.RESUMING], _S.ACCEPTED),
         ("RunApplication", [_S.ACCEPTED, _S.COMPLETING], _S.RUNNING),
         ("IdleApplication", [_S.ACCEPTED, _S.RUNNING], _S.COMPLETING),
         ("CompleteApplication", [_S.COMPLETING], _S.COMPLETED),
+        ("CompleteApplication", [_S.FAILING], _S.FAILED),
+        ("ResumeApplication", [_S.ACCEPTED], _S.RESUMING),
+        ("FailApplication", [_S.ACCEPTED], _S.FAILING),
     ],
 )

@@ -42,6 +42,8 @@ class NoNode(Reason):
     nodes: int
     causes: tuple[tuple[str, int], ...]
     pinned: bool = False
+    # The size of the gang, when that is what does not fit.
+    gang: int = 0
 
     @property
     def message(self) -> str:
@@ -50,6 +52,9 @@ class NoNode(Reason):
         counted = [f"{count} {cause}" for cause, count in self.causes[:_CAUSES_SHOWN]]
         if len(self.causes) > _CAUSES_SHOWN:
             counted.append(f"and {len(self.causes) - _CAUSES_SHOWN} more causes")
+        if self.gang:
+            lack = f"the {self.nodes} nodes have no room for all {self.gang} pods of the gang at once"
+            return f"{lack}: {', '.join(counted)}" if counted else lack
         return f"0/{self.nodes} nodes are available: {', '.join(counted)}"
 
     @property
@@ -62,7 +67,7 @@ class NoNode(Reason):
 
     @property
     def kind(self) -> Hashable:
-        return NoNode, frozenset(cause for cause, _ in self.causes)
+        return NoNode, self.gang, frozenset(cause for cause, _ in self.causes)
 
 
 @dataclass(frozen=True)
@@ -75,10 +80,11 @@ class OverQuota(Reason):
     used: int
     limit: int
     promised: int = 0
+    subject: str = "the pod"
 
     @property
     def message(self) -> str:
-        needs = f"the pod needs {describe_amount(self.resource, self.needed)}"
+        needs = f"{self.subject} needs {describe_amount(self.resource, self.needed)}"
         limit = format_amount(self.resource, self.limit)
         if self.needed > self.limit:
             return f"{needs}, more than the whole max of {limit} of {self.holder}; ask for less or raise the max"
@@ -89,7 +95,7 @@ class OverQuota(Reason):
 
     @property
     def kind(self) -> Hashable:
-        return OverQuota, self.holder, self.resource, self.limit, bool(self.promised)
+        return OverQuota, self.holder, self.resource, self.limit, bool(self.promised), self.subject
 
 
 @dataclass(frozen=True)
@@ -121,6 +127,36 @@ class AwaitingVolumes(Reason):
     @property
     def event(self) -> EventKind:
         return "Normal", "WaitingForVolumes"
+
+
+@dataclass(frozen=True)
+class Forming(Reason):
+    placeholders: int
+
+    @property
+    def message(self) -> str:
+        return (
+            f"waits until all {self.placeholders} placeholders of its gang have nodes; the pods named tg-... say more"
+        )
+
+    @property
+    def event(self) -> EventKind:
+        return "Normal", "GangScheduling"
+
+
+@dataclass(frozen=True)
+class Awaiting(Reason):
+    node: str
+    pods: int
+
+    @property
+    def message(self) -> str:
+        pods = "1 pod" if self.pods == 1 else f"{self.pods} pods"
+        return f"has been given room on node {self.node}, and waits for {pods} to end"
+
+    @property
+    def event(self) -> EventKind:
+        return "Normal", "Preempting"
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,8 @@ from yk_shim.core.queues.queue import Queue
 from yk_shim.core.records import Task
 from yk_shim.core.state import State
 from yk_shim.fit.table import NodeTable
-from yk_shim.lifecycle.application import AppState
-from yk_shim.model.reasons import NoNode, OverQuota, TooManyApplications
+from yk_shim.lifecycle.application import ENDED, AppState
+from yk_shim.model.reasons import Forming, NoNode, OverQuota, TooManyApplications
 from yk_shim.model.resources import MEMORY, PODS, VCORE, Resources
 
 T = TypeVar("T")
@@ -32,8 +32,13 @@ MAX_RESOURCES = 16
 _RESOURCE_NAME = re.compile(r"[A-Za-z0-9./_-]{1,317}")
 
 _RECORDS_PER_SLICE = 2000
-_STATE_LABELS = {state: state.value.lower() for state in AppState if state is not AppState.COMPLETED}
-_REASONS: dict[type, str] = {NoNode: "no-node", OverQuota: "quota", TooManyApplications: "max-applications"}
+_STATE_LABELS = {state: state.value.lower() for state in AppState if state not in ENDED}
+_REASONS: dict[type, str] = {
+    NoNode: "no-node",
+    OverQuota: "quota",
+    TooManyApplications: "max-applications",
+    Forming: "gang",
+}
 
 
 def take_census(state: State, previous: Census) -> Sliced[Census]:
@@ -88,6 +93,7 @@ def _figures(queue: Queue, states: dict[str, int], capacity: Resources, old: Que
     resources = [("apps", "maxRunningApps", queue.quota.max_applications)]
     for name in _reported(chain(most, guaranteed, used, earlier, pending)):
         resources += (name, "allocated", used.get(name, 0)), (name, "pending", pending.get(name, 0))
+        resources.append((name, "preempting", queue.leaving.get(name, 0)))
         if name in most:
             resources.append((name, "max", most[name]))
         if name in guaranteed:
@@ -95,7 +101,7 @@ def _figures(queue: Queue, states: dict[str, int], capacity: Resources, old: Que
     if queue.config.is_parent and not queue.applications:
         figures = QueueFigures(queue.path, tuple(resources), (), ())
     else:
-        applications = (*states.items(), ("completed", queue.counts["Completed"]))
+        applications = (*states.items(), *((state.value.lower(), queue.counts[state.value]) for state in ENDED))
         containers = ("allocated", queue.counts["allocated"]), ("released", queue.counts["released"])
         figures = QueueFigures(queue.path, tuple(resources), applications, containers)
     return old if old == figures else figures  # Fewer new objects for the garbage collector to follow.

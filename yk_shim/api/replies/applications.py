@@ -7,7 +7,6 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from yk_shim.api.replies import unfilled
 from yk_shim.api.replies.base import Amounts, Nanoseconds, Reply, Texts
 
 
@@ -38,7 +37,7 @@ class AllocationLog(Reply, kw_only=True):
     count: int
 
 
-class Request(unfilled.UnfilledRequest, kw_only=True):
+class Request(Reply, kw_only=True):
     """A pod that waits. Its key is the pod's UID."""
 
     allocation_key: str
@@ -53,9 +52,12 @@ class Request(unfilled.UnfilledRequest, kw_only=True):
     triggered_scale_up: bool = False
     allocation_log: Sequence[AllocationLog] = ()
     wait_reason: WaitReason | None = None
+    placeholder: bool = False
+    task_group_name: str = ""
+    triggered_preemption: bool = False
 
 
-class Allocation(unfilled.UnfilledAllocation, kw_only=True):
+class Allocation(Reply, kw_only=True):
     """A pod that holds room on a node. Its key is the pod's UID."""
 
     allocation_key: str
@@ -68,6 +70,10 @@ class Allocation(unfilled.UnfilledAllocation, kw_only=True):
     node_id: str
     application_id: str
     originator: bool = False
+    placeholder: bool = False
+    placeholder_used: bool = False
+    task_group_name: str = ""
+    preempted: bool = False
 
 
 class StateChange(Reply, kw_only=True):
@@ -75,13 +81,23 @@ class StateChange(Reply, kw_only=True):
     application_state: str
 
 
-class ResourceHistory(unfilled.UnfilledResourceHistory, kw_only=True):
+class PlaceholderData(Reply, kw_only=True):
+    task_group_name: str = ""
+    count: int = 0
+    min_resource: Amounts = {}
+    replaced: int = 0
+    timedout: int = 0
+
+
+class ResourceHistory(Reply, kw_only=True):
     """By instance type: amount times seconds, of the pods that have ended."""
 
     resource_usage: Mapping[str, Amounts] = {}
+    preempted_resource: Mapping[str, Amounts] = {}
+    placeholder_resource: Mapping[str, Amounts] = {}
 
 
-class Application(unfilled.UnfilledApplication, kw_only=True):
+class Application(Reply, kw_only=True):
     application_id: str = field(name="applicationID")
     partition: str
     queue_name: str
@@ -102,3 +118,4 @@ class Application(unfilled.UnfilledApplication, kw_only=True):
     reservations: Sequence[str] = ()
     max_request_priority: int = 0
     resource_history: ResourceHistory
+    placeholder_data: Sequence[PlaceholderData] = ()

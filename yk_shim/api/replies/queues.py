@@ -4,7 +4,6 @@
 
 from collections.abc import Sequence
 
-from yk_shim.api.replies import unfilled
 from yk_shim.api.replies.base import Amounts, Percentages, Reply, Texts
 
 
@@ -15,7 +14,7 @@ class Template(Reply, kw_only=True):
     properties: Texts = {}
 
 
-class Queue(unfilled.UnfilledQueue, kw_only=True):
+class Queue(Reply, kw_only=True):
     queuename: str
     status: str
     partition: str
@@ -43,6 +42,8 @@ class Queue(unfilled.UnfilledQueue, kw_only=True):
     preemption_delay: str
     quota_preemption_delay: str
     children: Sequence["Queue"] = ()
+    preempting_resource: Amounts = {}
+    allocating_accepted_apps: Sequence[str] = ()
 
 
 class Filter(Reply, kw_only=True):

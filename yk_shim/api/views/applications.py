@@ -3,14 +3,16 @@
 from collections.abc import Iterable, Sequence
 
 from yk_shim.api.replies import applications as replies
+from yk_shim.api.replies.base import Amounts
 from yk_shim.api.slices import later
 from yk_shim.api.views import pods
 from yk_shim.api.views.units import NO_PRIORITY, PARTITION, amounts, nanoseconds
+from yk_shim.core.gang.record import Gang
 from yk_shim.core.journal import Rejection
 from yk_shim.core.records import Application, Task
 from yk_shim.engine.engine import Engine
-from yk_shim.lifecycle.application import AppState
-from yk_shim.model.resources import PODS
+from yk_shim.lifecycle.application import ENDED, AppState
+from yk_shim.model.resources import PODS, Total, add
 
 # Go's zero time, in milliseconds. Clients test for it.
 _NOT_STARTED = -62_135_596_800_000
@@ -42,11 +44,11 @@ def application(engine: Engine, app: Application) -> replies.Application:
         groups=app.submission.user.groups,
         application_state=app.state.value,
         state_log=tuple(_change(time, state.value) for time, state in app.state_log),
-        used_resource=amounts(app.allocated),
+        used_resource=amounts(_without_placeholders(app)),
         max_used_resource=amounts(app.peak),
         pending_resource=amounts(app.pending),
         submission_time=nanoseconds(app.submitted),
-        finished_time=nanoseconds(app.state_log[-1][0]) if app.state is AppState.COMPLETED else 0,
+        finished_time=nanoseconds(app.state_log[-1][0]) if app.state in ENDED else 0,
         start_time=_NOT_STARTED if started is None else int(started * 1000),
         requests=later(app.tasks.values(), request) if len(app.tasks) > placed else (),
         allocations=later(app.tasks.values(), allocation) if placed else (),
@@ -54,8 +56,11 @@ def application(engine: Engine, app: Application) -> replies.Application:
         reservations=reservations,
         max_request_priority=NO_PRIORITY if priority is None else priority,
         resource_history=replies.ResourceHistory(
-            resource_usage={kind: amounts(spent) for kind, spent in app.resource_seconds.items()}
+            resource_usage=_spent(app, "used"),
+            preempted_resource=_spent(app, "preempted"),
+            placeholder_resource=_spent(app, "placeholder"),
         ),
+        placeholder_data=_placeholder_data(app.gang) if app.gang else (),
     )
 
 
@@ -76,6 +81,30 @@ def rejected(entry: tuple[str, Rejection]) -> replies.Application:
         max_request_priority=NO_PRIORITY,
         resource_history=replies.ResourceHistory(),
     )
+
+
+def _without_placeholders(app: Application) -> Total:
+    used = dict(app.allocated)
+    for placeholder in app.gang.placed if app.gang else ():
+        add(used, placeholder.request, -1)
+    return used
+
+
+def _spent(app: Application, wanted: str) -> dict[str, Amounts]:
+    return {machine: amounts(spent) for (kind, machine), spent in app.resource_seconds.items() if kind == wanted}
+
+
+def _placeholder_data(gang: Gang) -> list[replies.PlaceholderData]:
+    return [
+        replies.PlaceholderData(
+            task_group_name=name,
+            count=group.members,
+            min_resource=amounts(group.request),
+            replaced=gang.departures[name, "replaced"],
+            timedout=gang.departures[name, "timed out"],
+        )
+        for name, group in gang.groups.items()
+    ]
 
 
 def _change(time: float, state: str) -> replies.StateChange:

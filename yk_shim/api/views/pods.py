@@ -9,7 +9,7 @@ from yk_shim.core.records import Task
 from yk_shim.fit.node import Resident
 from yk_shim.fit.shape import is_daemon
 from yk_shim.model.objects import Pod
-from yk_shim.model.reasons import UNSCHEDULABLE, NoNode, OverQuota, Reason, TooManyApplications
+from yk_shim.model.reasons import UNSCHEDULABLE, Awaiting, NoNode, OverQuota, Reason, TooManyApplications
 
 
 def request(task: Task, now: float) -> Request:
@@ -26,6 +26,9 @@ def request(task: Task, now: float) -> Request:
         originator=app is not None and app.originator == task.ref.uid,
         scheduling_attempted=app is not None and reason is not None,
         triggered_scale_up=reason is not None and reason.condition == UNSCHEDULABLE,
+        placeholder=task.placeholder,
+        task_group_name=task.group,
+        triggered_preemption=isinstance(reason, Awaiting),
         allocation_log=log,
         wait_reason=_wait_reason(reason) if reason else None,
     )
@@ -48,6 +51,10 @@ def allocation(task: Task) -> Allocation | None:
         resource=task.request,
         priority=str(task.pod.spec.priority),
         node_id=task.node,
+        placeholder=task.placeholder,
+        placeholder_used=task.replaced_placeholder,
+        task_group_name=task.group,
+        preempted=task.leaving == "preempted",
         application_id=app.id,
         originator=app.originator == task.ref.uid,
     )

@@ -7,6 +7,7 @@ from yk_shim.config.queues.document import Filter, Rule, Template
 from yk_shim.core.queues.queue import Queue
 from yk_shim.core.queues.tree import RECOVERY
 from yk_shim.core.state import State
+from yk_shim.lifecycle.application import AppState
 from yk_shim.model.resources import Resources, Total
 
 
@@ -18,6 +19,8 @@ def tree(state: State) -> replies.Queue:
 
 def queue(state: State, shown: Queue, *, subtree: bool) -> replies.Queue:
     config, properties, children = shown.config, shown.config.properties, shown.children.values()
+    holding = (gang.app for gang in state.forming_gangs if gang.placed and shown in gang.app.queue.chain)
+    gathering = tuple(app.id for app in holding if app.state is AppState.ACCEPTED)
     return replies.Queue(
         queuename=shown.path,
         status="Draining" if shown.draining else "Active",
@@ -30,12 +33,14 @@ def queue(state: State, shown: Queue, *, subtree: bool) -> replies.Queue:
         guaranteed_resource=amounts(shown.quota.guaranteed),
         allocated_resource=amounts(shown.account.used),
         pending_resource=amounts(shown.pending),
+        preempting_resource=amounts(shown.leaving),
+        allocating_accepted_apps=gathering,
         headroom=amounts(_headroom(state, shown)),
         abs_used_capacity=percentages(shown.account.used, _max(state, shown)),
         properties=dict(properties.shown),
         template=_template(config.template) if config.template and config.is_parent else None,
         max_running_apps=shown.quota.max_applications,
-        running_apps=shown.account.applications,
+        running_apps=shown.account.applications - len(gathering),
         current_priority=NO_PRIORITY if shown.priority is None else shown.priority,
         priority_offset=properties.priority_offset,
         is_priority_fence=properties.priority_fence,

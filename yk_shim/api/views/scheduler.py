@@ -37,7 +37,8 @@ def clusters(source: Source) -> list[replies.Cluster]:
 
 def partitions(source: Source) -> Work[list[replies.Partition]]:
     state = source.engine.state
-    counts = Counter(Completed=len(state.journal.completed), Rejected=len(state.journal.rejected))
+    counts = Counter(Rejected=len(state.journal.rejected))
+    counts.update(app.state.value for app in state.journal.completed)
     for app in list(state.applications.values()):
         counts[app.state.value] += 1
         yield

@@ -33,6 +33,8 @@ class Queue:
         # Since it was made: pods "allocated" and "released", and applications "Completed".
         self.counts: Counter[str] = Counter()
 
+        # The part of its usage that is held by pods on their way out.
+        self.leaving: Total = {}
         self.pending: Total = {}
         # How many waiting cohorts, or children, have each priority; and the one that the parent sees.
         self.priorities: dict[int, int] = {}
@@ -43,6 +45,9 @@ class Queue:
 
     def __repr__(self) -> str:
         return f"queue {self.path}"
+
+    def staying(self, resource: str) -> int:
+        return self.account.used.get(resource, 0) - self.leaving.get(resource, 0)
 
     def admits(self, user: User) -> bool:
         return any(

@@ -23,6 +23,8 @@ class QueueTree:
         self.document = QueueDocument(QueueConfig("root", is_parent=True))
         self.root = Queue(self.document.root, None)
         self.by_path = {self.root.path: self.root}
+        # The queues that evict pods when they are above their max, parents first.
+        self.enforcing: list[Queue] = []
         self.namespace_quotas: dict[str, NamespaceQuota] = {}
 
     def __iter__(self) -> Iterator[Queue]:
@@ -34,6 +36,8 @@ class QueueTree:
         self._configure(self.root, document.root)
         for queue in reversed(list(self)):
             self._remove_if_idle(queue)
+        listed = (queue for queue in self if document.quota_preemption and queue.managed and not queue.draining)
+        self.enforcing = [each for each in listed if each.quota.max and each.config.properties.quota_preemption_delay]
 
     def nearest(self, path: str) -> Queue:
         """The queue at this path, or else its closest ancestor that exists."""

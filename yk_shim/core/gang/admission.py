@@ -1,0 +1,134 @@
+"""When a gang may take room.
+
+A gang that fits is placed whole. One that does not may *gather*: take room a placeholder at a time, as it comes
+free, so that smaller pods cannot starve it. Gangs gather only while all of them could be complete together once
+the other pods have ended. So none of them ever waits for room that another holds.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from yk_shim.core.account import Account
+from yk_shim.core.gang.record import Gang
+from yk_shim.core.records import Cohort, Task
+from yk_shim.fit.node import NodeRecord
+from yk_shim.fit.nodes import Nodes
+from yk_shim.fit.pretence import Pretence
+from yk_shim.fit.table import Amounts
+from yk_shim.model.resources import Total, add
+
+# Room taken in the wrong places can block a gang's own larger pods, and would do so again at each try.
+_MOST_RETREATS = 2
+
+
+def lacking_account(gang: Gang) -> Account | None:
+    """One that has no room now for all the placeholders that are not placed."""
+    app, wanted = gang.app, gang.unplaced_request
+    for account in app.accounts:
+        if account.lacks(wanted) or not (account.has_slot or account in app.counted_in):
+            return account
+    return None
+
+
+def place_whole(nodes: Nodes, gang: Gang) -> list[tuple[Task, NodeRecord]] | None:
+    """A node for every waiting placeholder, if there is one for each now. Nothing is charged."""
+    if not gang.is_complete or lacking_account(gang):
+        return None
+    cohorts = _largest_first(nodes, gang)
+    if not _pack(nodes, cohorts, _copy(nodes.table.free)):
+        return None
+    placements = []
+    with Pretence(nodes) as pretence:
+        for cohort in cohorts:
+            for task in cohort.tasks.lowest(len(cohort.tasks)):
+                shape = cohort.line.shape
+                if nodes.is_outdated(task.pod, shape):
+                    shape = nodes.shape_of(task.pod, task.request)
+                node = nodes.choose(shape, task.pod)
+                if node is None:
+                    return None
+                pretence.add(task.pod, task.request, node)
+                placements.append((task, node))
+    return placements
+
+
+class Forecast:
+    """The cluster as it will be when all pods have ended, but for those that last and the gangs that are added."""
+
+    def __init__(self, nodes: Nodes, gangs: Iterable[Gang] = ()) -> None:
+        self._nodes = nodes
+        self._room = _copy(nodes.table.attainable)
+        self._used: dict[Account, Total] = {}
+        self._layout = nodes.table.layout
+        self._incomplete = 0
+        self._uncountable = False
+        self.refused = [gang for gang in gangs if not self.add(gang)]
+
+    @property
+    def is_outdated(self) -> bool:
+        return self._layout != self._nodes.table.layout
+
+    def admits(self, gang: Gang) -> bool:
+        """Whether the gang may start to gather. If so, it is added."""
+        has_slots = all(account.has_slot or account in gang.app.counted_in for account in gang.app.accounts)
+        return gang.is_complete and gang.retreats < _MOST_RETREATS and has_slots and self.add(gang)
+
+    def add(self, gang: Gang) -> bool:
+        """Whether the gang could be completed beside those before it. If not, it is left out."""
+        nodes, total, cohorts = self._nodes, gang.request, _largest_first(self._nodes, gang)
+        # Rules between pods cannot be counted in advance, so a gang that has any gathers alone.
+        uncountable = any(cohort.line.shape.needs for cohort in cohorts)
+        if self._incomplete and (uncountable or self._uncountable):
+            return False
+        if any(self._exceeds(account, total) for account in gang.app.accounts):
+            return False
+        room = _copy(self._room)
+        for task in gang.placed:
+            if (row := nodes.by_name[task.node].row) >= 0:
+                for resource in task.request.keys() & room.keys():
+                    room[resource][row] = max(0, int(room[resource][row]) - task.request[resource])
+        if not _pack(nodes, cohorts, room):
+            return False
+        self._room = room
+        self._incomplete += 1
+        self._uncountable |= uncountable
+        for account in gang.app.accounts:
+            add(self._used.setdefault(account, {}), total)
+        return True
+
+    def _exceeds(self, account: Account, total: Total) -> bool:
+        used = self._used.get(account, {})
+        return any(used.get(name, 0) + total[name] > limit for name, limit in account.max.items() if name in total)
+
+
+def _pack(nodes: Nodes, cohorts: list[Cohort], room: dict[str, Amounts]) -> bool:
+    """Take their requests out of the room, by counting alone. Rules between pods are left out."""
+    for cohort in cohorts:
+        shape, count = cohort.line.shape, len(cohort.tasks)
+        if not shape.request.keys() <= room.keys():
+            return False
+        seats = nodes.static_mask(shape) * count
+        for resource, amount in shape.demands:
+            seats = np.minimum(seats, room[resource] // amount)
+        if seats.sum() < count:
+            return False
+        taken = np.clip(count - (np.cumsum(seats) - seats), 0, seats)
+        for resource, amount in shape.demands:
+            room[resource] -= taken * amount
+    return True
+
+
+def _largest_first(nodes: Nodes, gang: Gang) -> list[Cohort]:
+    """Those with the fewest nodes to choose from go first, and then the largest."""
+
+    def difficulty(cohort: Cohort) -> tuple[int, float]:
+        shape = cohort.line.shape
+        share = max(amount / nodes.capacity.get(resource, 1) for resource, amount in shape.demands)
+        return int(np.count_nonzero(nodes.static_mask(shape))), -share
+
+    return sorted(gang.cohorts, key=difficulty)
+
+
+def _copy(columns: dict[str, Amounts]) -> dict[str, Amounts]:
+    return {resource: column.copy() for resource, column in columns.items()}

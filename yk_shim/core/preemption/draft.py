@@ -1,0 +1,176 @@
+"""A set of evictions that is being considered, with what it would free and what it would cost."""
+
+import heapq
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from yk_shim.core.gang.record import Gang
+from yk_shim.core.preemption.protections import is_driver
+from yk_shim.core.preemption.rights import Rights
+from yk_shim.core.queues.queue import Queue
+from yk_shim.core.records import Task
+from yk_shim.core.state import State
+from yk_shim.fit.node import Resident
+from yk_shim.fit.pretence import Pretence
+from yk_shim.lifecycle.task import TaskState
+from yk_shim.model.resources import Total, add
+
+# A pod that is still there this long after its grace period has a finalizer or a dead node.
+_STUCK_AFTER_SECONDS = 60.0
+
+
+class Harm(NamedTuple):
+    """Of one eviction or of several. The worst kind comes first, so that less harm compares lower."""
+
+    broken_budgets: int = 0
+    opted_out: int = 0
+    drivers: int = 0
+    broken_gangs: int = 0
+    pods: int = 0
+
+    @property
+    def is_plain(self) -> bool:
+        return not any(self[:-1])
+
+
+@dataclass(eq=False, slots=True)
+class Candidate:
+    """`task` is the one to evict; None for a pod that is on its way out anyway, and need only be waited for."""
+
+    resident: Resident
+    queues: tuple[Queue, ...]
+    task: Task | None = None
+    guarded: tuple[Queue, ...] = ()
+    budgets: dict[str, int] = field(default_factory=dict)
+    opted_out: bool = False
+
+    @property
+    def uid(self) -> str:
+        return self.resident.pod.metadata.uid
+
+
+def is_stuck(resident: Resident, now: float) -> bool:
+    stamp = resident.pod.metadata.deletion_timestamp
+    return stamp is not None and now >= datetime.fromisoformat(stamp).timestamp() + _STUCK_AFTER_SECONDS
+
+
+class Draft:
+    """Change it only inside `with draft.pretence`."""
+
+    def __init__(self, state: State, rights: Rights, now: float) -> None:
+        self._state, self._rights, self._now = state, rights, now
+        self.pretence = Pretence(state.nodes)
+        self.taken: dict[Candidate, None] = {}
+        self.freed: dict[Queue, Total] = {}
+        self._evicted: dict[Queue, Total] = {}
+        # Of budgets, by UID, and of gangs' groups.
+        self._drawn: Counter[Hashable] = Counter()
+        self._spare_members: dict[Gang, dict[str, int]] = {}
+
+    def candidate(self, resident: Resident) -> Candidate | None:
+        uid = resident.pod.metadata.uid
+        task = self._state.tasks.get(uid)
+        queues = task.app.queue.chain if task and task.app else ()
+        if uid in self._state.leaving:
+            return None if is_stuck(resident, self._now) else Candidate(resident, queues)
+        if not task or task.state is not TaskState.BOUND or resident.lasting or task.spared_until > self._now:
+            return None
+        terms = self._rights.terms(queues[0])
+        if terms is None or task.pod.spec.priority > terms.ceiling:
+            return None
+        protections = self._state.protections
+        budgets, opted_out = protections.budgets_of(task.pod), protections.has_opted_out(task.pod)
+        return Candidate(resident, queues, task, terms.guarded, budgets, opted_out)
+
+    def cheapest_first(self, candidates: Iterable[Candidate]) -> Iterator[Candidate]:
+        """Those that may be taken. The caller can take some meanwhile, which makes others dearer."""
+        heap = [(self.cost(each), place, each) for place, each in enumerate(candidates) if self.may_take(each)]
+        heapq.heapify(heap)
+        while heap:
+            cost, place, candidate = heapq.heappop(heap)
+            if (current := self.cost(candidate)) > cost:
+                heapq.heappush(heap, (current, place, candidate))
+            elif self.may_take(candidate):
+                yield candidate
+
+    def may_take(self, candidate: Candidate) -> bool:
+        present = self._state.nodes.residents.get(candidate.uid) is candidate.resident
+        return present and all(self._keeps_guarantee(queue, candidate) for queue in candidate.guarded)
+
+    def take(self, candidate: Candidate) -> None:
+        self.taken[candidate] = None
+        self.pretence.remove(candidate.uid)
+        self._count(candidate, 1)
+
+    def give_back(self, candidate: Candidate) -> None:
+        del self.taken[candidate]
+        self.pretence.put_back(candidate.uid)
+        self._count(candidate, -1)
+
+    def withdraw(self, taken: list[Candidate]) -> Harm:
+        """Give these back, and return the harm that they would have done."""
+        harms = []
+        for candidate in taken:
+            self.give_back(candidate)
+            harms.append(self._harm(candidate))
+        return Harm(*map(sum, zip(*harms, strict=True)))
+
+    def staying(self, queue: Queue, resource: str) -> int:
+        return queue.staying(resource) - self._evicted.get(queue, {}).get(resource, 0)
+
+    def cost(self, candidate: Candidate) -> tuple[Harm, bool, int, float, int]:
+        task = candidate.task
+        if task is None:
+            return Harm(), False, 0, 0.0, 0
+        # Marked, but not deleted before a restart: choosing another would harm two.
+        marked = (condition := task.pod.condition("DisruptionTarget")) is not None and condition.status == "True"
+        return self._harm(candidate), not marked, task.pod.spec.priority, -task.created, -task.arrival
+
+    def _harm(self, candidate: Candidate) -> Harm:
+        task = candidate.task
+        if task is None:
+            return Harm()
+        return Harm(
+            broken_budgets=any(self._drawn[uid] >= allowed for uid, allowed in candidate.budgets.items()),
+            opted_out=candidate.opted_out,
+            drivers=is_driver(task),
+            broken_gangs=self._breaks_gang(task),
+            pods=1,
+        )
+
+    def _breaks_gang(self, task: Task) -> bool:
+        gang = task.app.gang if task.app else None
+        if gang is None or not gang.started or task.group not in gang.groups:
+            return False
+        if gang not in self._spare_members:
+            self._spare_members[gang] = gang.spare_members()
+        return self._drawn[task.app, task.group] >= self._spare_members[gang][task.group]
+
+    def _keeps_guarantee(self, queue: Queue, candidate: Candidate) -> bool:
+        """No resource drops below its guarantee, and one that is wanted stays at it or above.
+
+        The second part is what keeps the victim's replacement from preempting in turn.
+        """
+        request, keeping = candidate.resident.request, {}
+        for resource, due in queue.quota.guaranteed.items():
+            if resource in request:
+                before = self.staying(queue, resource)
+                keeps = before - request[resource] >= due
+                if before >= due and not keeps:
+                    return False
+                keeping[resource] = keeps
+        relevant = keeping.keys() & self._rights.wanted.keys() or keeping
+        return not keeping or any(keeping[resource] for resource in relevant)
+
+    def _count(self, candidate: Candidate, times: int) -> None:
+        request, task = candidate.resident.request, candidate.task
+        for queue in candidate.queues:
+            add(self.freed.setdefault(queue, {}), request, times)
+            if task is not None:
+                add(self._evicted.setdefault(queue, {}), request, times)
+        if task is not None:
+            for drawn in (*candidate.budgets, (task.app, task.group)):
+                self._drawn[drawn] += times

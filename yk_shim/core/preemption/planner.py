@@ -1,0 +1,231 @@
+"""Finding evictions that make room for a pod, or for all of a gang. There is no plan unless the whole of it works.
+
+The search runs in slices while the cluster changes, so it only suggests nodes and victims. The plan is then worked
+out again from those, in one go, on the cluster as it is.
+"""
+
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from yk_shim.core.preemption.draft import Candidate, Draft, Harm
+from yk_shim.core.preemption.rights import Rights
+from yk_shim.core.queues.queue import Queue
+from yk_shim.core.records import Task
+from yk_shim.core.state import State
+from yk_shim.fit.node import NodeRecord
+from yk_shim.fit.shape import Shape
+from yk_shim.model.resources import Resources
+
+# Once a plain plan is known, this many are compared; fewer for each member of a gang.
+_PLANS_COMPARED, _PLANS_PER_MEMBER = 32, 2
+_STEPS_PER_SLICE = 8
+_PODS_PER_STEP = 32
+
+
+@dataclass(frozen=True)
+class Plan:
+    placements: list[tuple[Task, NodeRecord]]
+    victims: list[Task]
+    # The UIDs of the victims, and of the pods already on their way out whose room the plan counts on.
+    awaited: set[str]
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    nodes: list[NodeRecord]
+    # Victims for the sake of quota, on any node.
+    others: list[str]
+
+
+class Planner:
+    """For one search, or one plan. `tasks` wait in lines of `queue`."""
+
+    def __init__(self, state: State, rights: Rights, queue: Queue, tasks: list[Task], now: float) -> None:
+        self._state, self._nodes = state, state.nodes
+        self._rights, self._queue, self._tasks = rights, queue, tasks
+        self._draft = Draft(state, rights, now)
+        self._shapes = [task.cohort.line.shape for task in tasks if task.cohort]
+        self._has_needs = any(shape.needs for shape in self._shapes)
+        self._suggestion: Suggestion | None = None
+
+    def search(self) -> Generator[None, None, Suggestion | None]:
+        """Yields between slices, with the nodes as they really are."""
+        steps, pretence = self._search(), self._draft.pretence
+        while True:
+            with pretence:
+                # Entering costs as much as the moves so far, so slices grow with them.
+                for _ in range(_STEPS_PER_SLICE + len(pretence) // 16):
+                    if next(steps, self) is self:
+                        return self._suggestion
+            yield
+
+    def plan(self, suggestion: Suggestion) -> Plan | None:
+        draft, residents = self._draft, self._nodes.residents
+        placements = list(zip(self._tasks, suggestion.nodes, strict=True))
+        with draft.pretence:
+            for (task, node), shape in zip(placements, self._shapes, strict=True):
+                if self._clear(task, shape, node, evict=True) is None:
+                    return None
+                draft.pretence.add(task.pod, task.request, node)
+            for_nodes = set(draft.taken)
+            others = (draft.candidate(residents[uid]) for uid in suggestion.others if uid in residents)
+            if not self._free_quota(filter(None, others)):
+                return None
+            self._spare_unneeded(placements, for_nodes)
+        return Plan(placements, [each.task for each in draft.taken if each.task], {each.uid for each in draft.taken})
+
+    def _search(self) -> Iterator[None]:
+        draft, chosen = self._draft, []
+        orders = {shape: self._node_order(shape) for shape in dict.fromkeys(self._shapes)}
+        for task, shape in zip(self._tasks, self._shapes, strict=True):
+            node = yield from self._best_node(task, shape, *orders[shape])
+            if node is None or task.cohort is None or self._clear(task, shape, node, evict=True) is None:
+                return
+            draft.pretence.add(task.pod, task.request, node)
+            chosen.append(node)
+            for roomy, _ in orders.values():
+                roomy[node] = None  # The evictions may have freed more than this pod takes.
+            yield
+        for_nodes = set(draft.taken)
+        if self._quota_shortfall():
+            pool = yield from self._pool()
+            if not self._free_quota(pool):
+                return
+        self._suggestion = Suggestion(chosen, [each.uid for each in draft.taken if each not in for_nodes])
+
+    def _node_order(self, shape: Shape) -> tuple[dict[NodeRecord, None], dict[NodeRecord, None]]:
+        """The nodes that need no eviction for room's sake, and all that could do, closest to fitting first."""
+        nodes, table = self._nodes, self._nodes.table
+        mask = nodes.could_hold(shape)
+        if not mask.any():
+            return {}, {}
+        free = {resource: table.free[resource].astype(np.float64) for resource in shape.request}
+        for uid in self._state.leaving:
+            resident = nodes.residents[uid]
+            if (row := nodes.by_name[resident.node].row) >= 0:
+                for resource, column in free.items():
+                    column[row] += resident.request.get(resource, 0)
+        lacking = np.sum([np.maximum(0.0, 1.0 - free[name] / need) for name, need in shape.demands], axis=0)
+        rows = np.flatnonzero(mask)
+        ordered = list(
+            filter(None, map(table.records.__getitem__, rows[lacking[rows].argsort(kind="stable")].tolist()))
+        )
+        return dict.fromkeys(ordered[: np.count_nonzero(lacking[rows] == 0)]), dict.fromkeys(ordered)
+
+    def _best_node(
+        self, task: Task, shape: Shape, roomy: dict[NodeRecord, None], possible: dict[NodeRecord, None]
+    ) -> Generator[None, None, NodeRecord | None]:
+        """A node that fails is dropped from its list: the draft only ever takes room and victims away."""
+        while roomy:
+            node = next(iter(roomy))
+            if (taken := self._clear(task, shape, node, evict=False)) is not None:
+                self._draft.withdraw(taken)
+                return node
+            del roomy[node]
+            yield
+        wanted = _PLANS_COMPARED if len(self._tasks) == 1 else _PLANS_PER_MEMBER
+        best: tuple[tuple[Harm, bool, int, float, int], NodeRecord] | None = None
+        failed = []
+        for tried, node in enumerate(possible, start=1):
+            if (taken := self._clear(task, shape, node, evict=True)) is None:
+                failed.append(node)
+            else:
+                dearest = max((self._draft.cost(each)[1:] for each in taken), default=(False, 0, 0.0, 0))
+                cost = (self._draft.withdraw(taken), *dearest)
+                best = (cost, node) if best is None or cost < best[0] else best
+                if best[0][0].is_plain and tried - len(failed) >= wanted:
+                    break
+            yield
+        for node in failed:
+            del possible[node]
+        return best[1] if best else None
+
+    def _clear(self, task: Task, shape: Shape, node: NodeRecord, *, evict: bool) -> list[Candidate] | None:
+        """Take as few of the node's pods as let the task in. If no choice does, take none and return None."""
+        draft, taken = self._draft, []
+        if node.object is None or not self._nodes.static_mask(shape)[node.row]:
+            return None
+        if self._fits(task, node):
+            return []
+        candidates = [
+            each for each in map(draft.candidate, node.residents.values()) if each and (evict or not each.task)
+        ]
+        for candidate in draft.cheapest_first(candidates):
+            if not (short := _room_shortfall(node, task.request)):
+                break
+            if not short.isdisjoint(candidate.resident.request):
+                draft.take(candidate)
+                taken.append(candidate)
+        if self._has_needs and not _room_shortfall(node, task.request):
+            for candidate in draft.cheapest_first(candidates):
+                if self._fits(task, node):
+                    break
+                draft.take(candidate)
+                taken.append(candidate)
+        if not self._fits(task, node):
+            draft.withdraw(taken)
+            return None
+        # The last one taken was needed; the dearest of the others gets the first chance to stay.
+        for candidate in taken[-2::-1]:
+            draft.give_back(candidate)
+            if self._fits(task, node):
+                taken.remove(candidate)
+            else:
+                draft.take(candidate)
+        return taken
+
+    def _fits(self, task: Task, node: NodeRecord) -> bool:
+        if _room_shortfall(node, task.request):
+            return False
+        nodes = self._nodes
+        if not self._has_needs and not nodes.is_outdated(task.pod, self._shapes[0]):
+            return True
+        return nodes.meets_needs(nodes.shape_of(task.pod, task.request), node)
+
+    def _quota_shortfall(self) -> list[tuple[Queue, str]]:
+        wanted, freed = self._rights.wanted, self._draft.freed
+        return [
+            (queue, resource)
+            for queue in self._queue.chain
+            for resource, limit in queue.quota.max.items()
+            if resource in wanted
+            and queue.account.used.get(resource, 0) - freed.get(queue, {}).get(resource, 0) + wanted[resource] > limit
+        ]
+
+    def _pool(self) -> Generator[None, None, list[Candidate]]:
+        pool = []
+        for count, task in enumerate(list(self._state.placed_below(self._rights.scope)), start=1):
+            resident = self._nodes.residents.get(task.ref.uid)
+            if resident is not None and (candidate := self._draft.candidate(resident)):
+                pool.append(candidate)
+            if count % _PODS_PER_STEP == 0:
+                yield
+        return pool
+
+    def _free_quota(self, pool: Iterable[Candidate]) -> bool:
+        for candidate in self._draft.cheapest_first(pool):
+            if not (short := self._quota_shortfall()):
+                break
+            if any(queue in candidate.queues and resource in candidate.resident.request for queue, resource in short):
+                self._draft.take(candidate)
+        return not self._quota_shortfall()
+
+    def _spare_unneeded(self, placements: list[tuple[Task, NodeRecord]], for_nodes: set[Candidate]) -> None:
+        """A later victim can make an earlier one needless. Only amounts can be judged with all pods in place."""
+        draft, requested = self._draft, {node: set[str]() for _, node in placements}
+        for task, node in placements:
+            requested[node].update(task.request)
+        by_amounts = not self._has_needs and not self._nodes.scene.marks.counts
+        for candidate in reversed(list(draft.taken)):
+            if by_amounts or candidate not in for_nodes:
+                draft.give_back(candidate)
+                node = self._nodes.by_name[candidate.resident.node]
+                overfull = any(node.used.get(name, 0) > node.capacity.get(name, 0) for name in requested.get(node, ()))
+                if overfull or self._quota_shortfall():
+                    draft.take(candidate)
+
+
+def _room_shortfall(node: NodeRecord, request: Resources) -> set[str]:
+    return {resource for resource, amount in request.items() if amount > node.free(resource)}

@@ -1,0 +1,156 @@
+"""When to look for victims, and carrying a plan out. The choice itself is in `core/preemption`."""
+
+from collections.abc import Generator, Iterator
+from typing import TypeVar
+
+from yk_shim.core.preemption import rights
+from yk_shim.core.preemption.excess import excess_of, victims_for_excess
+from yk_shim.core.preemption.planner import Plan, Planner
+from yk_shim.core.queues.order import turn_of
+from yk_shim.core.queues.queue import Queue
+from yk_shim.core.records import Line, Task
+from yk_shim.core.state import State, app_of
+from yk_shim.core.stopwatch import Stopwatch
+from yk_shim.engine.handovers import Handovers
+from yk_shim.engine.outbox import Outbox
+from yk_shim.engine.timers import Timers
+from yk_shim.model.effects import Evict
+from yk_shim.model.events import EvictionRefused
+from yk_shim.model.reasons import Awaiting
+from yk_shim.model.resources import describe_amount, format_amount
+from yk_shim.model.text import quoted
+
+T = TypeVar("T")
+
+_RETRY_SECONDS = 5.0
+# With many lines that find no plan, the first must rest long enough for the last to get a turn.
+_RETRY_SECONDS_PER_LINE = 0.25
+_SPARED_SECONDS = 300.0
+# Reasons and reservations are renewed by the same review, and should not wait for a thousand plans.
+_PLANS_PER_REVIEW = 64
+_PLANS_PER_FAILURE = 16
+
+
+class Preemption:
+    def __init__(
+        self, state: State, outbox: Outbox, timers: Timers, handovers: Handovers, stopwatch: Stopwatch
+    ) -> None:
+        self._state, self._outbox, self._timers = state, outbox, timers
+        self._handovers, self._stopwatch = handovers, stopwatch
+        self._retry_at: dict[Line, float] = {}
+        self._over_since: dict[Queue, float] = {}
+
+    def review(self, lines: list[Line]) -> Iterator[None]:
+        """Yields between slices of a search. A timer is all that it needs to ask for another review."""
+        self._retry_at = {line: at for line, at in self._retry_at.items() if line.size}
+        self._enforce_quotas()
+        due = [line for line in lines if self._rights(line) and self._is_due(line)]
+        capacity, plans = self._state.nodes.capacity, 0
+        for line in sorted(due, key=lambda line: (not line.shape.daemon, turn_of(line, capacity))):
+            while plans < _PLANS_PER_REVIEW and self._rights(line) and self._is_due(line):
+                plans += 1
+                if not (yield from self._timed(self._attempt(line))):
+                    self._retry_at[line] = self._timers.now + max(_RETRY_SECONDS, len(due) * _RETRY_SECONDS_PER_LINE)
+                    plans += _PLANS_PER_FAILURE
+                    break
+        if plans >= _PLANS_PER_REVIEW:
+            self._timers.wake("preemption", 0.0)
+
+    def refused(self, refusal: EvictionRefused) -> None:
+        victim = self._state.tasks.get(refusal.uid)
+        if victim is None or victim.pod.metadata.deletion_timestamp or not victim.leaving:
+            return
+        self._state.mark_leaving(victim, None)
+        victim.spared_until = self._timers.now + _SPARED_SECONDS
+        self._timers.wake((victim.ref, "spared"), _SPARED_SECONDS)
+        self._outbox.announce(victim, "Warning", "PreemptionFailed", f"it could not be evicted: {refusal.message}")
+        self._handovers.stays(refusal.uid)
+
+    def _rights(self, line: Line) -> rights.Rights | None:
+        shape, gang = line.shape, line.gang
+        if line.parked_on is None or not shape.may_preempt:
+            return None
+        if shape.daemon:
+            return rights.of_daemon(line)
+        if not self._state.queues.document.preemption or (gang and not gang.is_complete):
+            return None
+        return rights.under_guarantee(line, gang.unplaced_request if gang else shape.request)
+
+    def _is_due(self, line: Line) -> bool:
+        delay = 0.0 if line.shape.daemon else line.queue.config.properties.preemption_delay
+        left = max(line.head.created + delay, self._retry_at.get(line, 0.0)) - self._timers.now
+        if left > 0:
+            self._timers.wake((line, "preemption"), left)
+        return left <= 0
+
+    def _attempt(self, line: Line) -> Generator[None, None, bool]:
+        tasks, planner = self._planner(line)
+        suggestion = (yield from planner.search()) if planner else None
+        if suggestion is None:
+            return False
+        current, planner = self._planner(line)
+        plan = planner.plan(suggestion) if planner and current == tasks else None
+        if plan is None:
+            self._timers.wake((line, "preemption"), _RETRY_SECONDS)  # The cluster changed under the search.
+            return False
+        self._carry_out(plan, line)
+        return True
+
+    def _planner(self, line: Line) -> tuple[list[Task], Planner | None]:
+        """Evicting for part of a gang would be in vain, so a plan covers all its waiting placeholders."""
+        granted = self._rights(line)
+        if granted is None:
+            return [], None
+        cohorts = sorted(line.gang.cohorts, key=lambda each: each.line.shape.demands, reverse=True) if line.gang else []
+        tasks = [task for cohort in cohorts for task in cohort.tasks] or [line.head]
+        return tasks, Planner(self._state, granted, line.queue, tasks, self._timers.now)
+
+    def _carry_out(self, plan: Plan, line: Line) -> None:
+        tasks = [task for task, _ in plan.placements]
+        app = app_of(tasks[0])
+        taker = f"the gang of application {quoted(app.id)}" if line.gang else f"pod {tasks[0].ref}"
+        why = (
+            "which belongs to a DaemonSet and can run on no other node"
+            if line.shape.daemon
+            else f"as its {app.queue} is below its guarantee"
+        )
+        for victim in plan.victims:
+            self._evict(victim, f"preempted on node {victim.node} for {taker}, {why}")
+        if line.gang:
+            self._state.let_gather(line.gang)
+        for task, node in plan.placements:
+            self._state.allocate(task, node.name)
+            if plan.awaited:
+                self._outbox.tell(task, Awaiting(node.name, len(plan.awaited)))
+        self._handovers.begin(tasks, plan.awaited)
+
+    def _enforce_quotas(self) -> None:
+        """Children first: what they shed, their parents need not."""
+        now, since, self._over_since = self._timers.now, self._over_since, {}
+        for queue in reversed(self._state.queues.enforcing):
+            if not (excess := excess_of(queue)):
+                continue
+            delay = queue.config.properties.quota_preemption_delay
+            start = since.get(queue, now)
+            if now >= start + delay:
+                resource = next(iter(excess))
+                used, limit = queue.staying(resource), format_amount(resource, queue.quota.max[resource])
+                note = f"preempted as {queue} uses {describe_amount(resource, used)}, above its max of {limit}"
+                for victim in victims_for_excess(self._state, queue, now):
+                    self._evict(victim, note)
+                start = now
+            if excess_of(queue):
+                self._over_since[queue] = start
+                self._timers.wake((queue, "excess"), start + delay - now)
+
+    def _evict(self, victim: Task, note: str) -> None:
+        self._state.mark_leaving(victim, "preempted")
+        self._state.protections.spend(victim.pod)
+        self._outbox.put(Evict(victim.ref, note))
+        self._outbox.announce(victim, "Normal", "Preempted", note)
+
+    def _timed(self, work: Generator[None, None, T]) -> Generator[None, None, T]:
+        started = self._stopwatch.read()
+        result = yield from work
+        self._stopwatch.lap("preemption", started)
+        return result
