@@ -1,7 +1,7 @@
 """Calls to the API server from an event loop. Nothing is retried here: callers know what is safe to repeat."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Self
 
@@ -20,8 +20,9 @@ _CONNECT_SECONDS = 10.0
 
 
 class ApiClient:
-    def __init__(self, credentials: Credentials) -> None:
-        self._credentials = credentials
+    def __init__(self, credentials: Credentials, fence: Callable[[], None] = lambda: None) -> None:
+        """`fence` is called just before each write, and raises ClusterError to prevent it."""
+        self._credentials, self._fence = credentials, fence
 
     async def __aenter__(self) -> Self:
         # Callers bound their own concurrency, and a watch must never wait for a free connection.
@@ -74,6 +75,8 @@ class ApiClient:
         credentials = self._credentials
         if credentials.claim_renewal():
             await asyncio.to_thread(credentials.renew)
+        if method != "GET":
+            self._fence()
         try:
             async with self._session.request(
                 method,
