@@ -99,9 +99,9 @@ def test_a_queue_shows_its_limits_and_usage_under_both_names(cluster):
     scrape = cluster.scrape()
     for name, labels in (("yunikorn_queue", {"queue": "root.org.ml"}), ("yunikorn_root_org_ml_queue", {})):
         vcore = scrape.by("state", f"{name}_resource", resource="vcore", **labels)
-        assert vcore == {"allocated": 2000, "pending": 3000, "max": 2000, "guaranteed": 1000}
+        assert vcore == {"allocated": 2000, "pending": 3000, "preempting": 0, "max": 2000, "guaranteed": 1000}
         memory = scrape.by("state", f"{name}_resource", resource="memory", **labels)
-        assert memory == {"allocated": 2 * 2**27, "pending": 3 * 2**27, "guaranteed": 2**30}
+        assert memory == {"allocated": 2 * 2**27, "pending": 3 * 2**27, "preempting": 0, "guaranteed": 2**30}
         assert scrape.by("state", f"{name}_resource", resource="apps", **labels) == {"maxRunningApps": 3}
         assert scrape.nonzero("state", f"{name}_app", **labels) == {"running": 2, "accepted": 3}
     root = scrape.by("state", "yunikorn_queue_resource", queue="root", resource="vcore")
@@ -152,7 +152,7 @@ def test_waiting_pods_are_counted_under_the_reason_that_they_show(cluster):
     cluster.pod("claim", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}])
     cluster.pod("gated", schedulingGates=[{"name": "later"}])
     waiting = cluster.scrape().by("reason", "yk_shim_pods_waiting")
-    assert waiting == {"no-node": 2, "quota": 3, "max-applications": 4, "held": 1, "gated": 1, "turn": 0}
+    assert waiting == {"no-node": 2, "quota": 3, "max-applications": 4, "gang": 0, "held": 1, "gated": 1, "turn": 0}
 
 
 def test_each_stage_of_an_attempt_is_timed(cluster):
