@@ -245,3 +245,14 @@ def test_a_trial_eviction_frees_volumes_and_is_undone_without_trace(cluster, sto
     cluster.delete("a", Node)
     cluster.node("b")
     assert cluster.running() == ["victim", "same-claim", "over-limit"]
+
+
+def test_a_freed_read_write_once_pod_claim_wakes_a_pod_that_needs_another_node(cluster, storage):
+    cluster.node("small", cpu="1")
+    cluster.node("large")
+    storage.bound("mine", modes=["ReadWriteOncePod"], csi=None)
+    cluster.pod("holder", nodeName="small", volumes=mounts("mine"))
+    cluster.pod("next", cpu="2", volumes=mounts("mine"))
+    assert cluster.running() == ["holder"]
+    cluster.delete("holder")
+    assert cluster.node_of("next") == "large"

@@ -40,15 +40,25 @@ class History:
         return [pod for pod in self._of("Pod") if not pod["spec"].get("nodeName")]
 
     def change(self):
-        dice = self.dice
-        kind = dice.choices(["Pod", "Node", "Namespace", dice.choice(_STORAGE)], (8, 3, 1, 8))[0]
-        present, roll = self._of(kind), dice.random()
-        if kind != "Namespace" and present and roll < 0.3:
-            self.remove(dice.choice(present))
-        elif kind == "Pod" and present and roll < 0.8:
-            self._edit_pod(dice.choice(present))
-        elif spares := [each for each in self._spares if each["kind"] == kind]:
-            self._take(copy.deepcopy(dice.choice(spares)))
+        dice, roll = self.dice, self.dice.random()
+        if roll < 0.4:
+            self.change_storage()
+        elif roll < 0.5:
+            self.relabel_pod()
+        elif roll < 0.6:
+            self._edit_placed_pod()
+        else:
+            self._add_replace_or_remove(dice.choices(["Pod", "Node", "Namespace"], (4, 3, 1))[0])
+
+    def change_stock(self):
+        self._add_replace_or_remove(self.dice.choice(["PersistentVolume", "CSIStorageCapacity"]))
+
+    def change_storage(self):
+        self._add_replace_or_remove(self.dice.choice(_STORAGE))
+
+    def relabel_pod(self):
+        pod = self.dice.choice(self._of("Pod"))
+        self.put(pod | {"metadata": pod["metadata"] | {"labels": pod_labels(self.dice)}})
 
     def placements(self):
         """Lets the engine work. Yields each pod that it places, with the node, and then reports that pod as bound."""
@@ -64,17 +74,22 @@ class History:
     def _of(self, kind):
         return [each for each in self.objects.values() if each["kind"] == kind]
 
-    def _edit_pod(self, pod):
-        pod, roll = copy.deepcopy(pod), self.dice.random()
-        if roll < 0.6 or not pod["spec"].get("nodeName"):
-            pod["metadata"]["labels"] = pod_labels(self.dice)
-        elif roll < 0.75:
+    def _edit_placed_pod(self):
+        pod = copy.deepcopy(self.dice.choice([pod for pod in self._of("Pod") if pod["spec"].get("nodeName")]))
+        roll = self.dice.random()
+        if roll < 0.4:
             pod["metadata"]["deletionTimestamp"] = ENDING
-        elif roll < 0.9:
+        elif roll < 0.8:
             pod["spec"]["containers"][0]["resources"] = {"requests": {"cpu": self.dice.choice("013")}}
         else:
             pod["status"] = {"phase": "Succeeded"}
         self.put(pod)
+
+    def _add_replace_or_remove(self, kind):
+        if kind != "Namespace" and self._of(kind) and self.dice.chance(0.35):
+            self.remove(self.dice.choice(self._of(kind)))
+        elif spares := [each for each in self._spares if each["kind"] == kind]:
+            self._take(copy.deepcopy(self.dice.choice(spares)))
 
     def _take(self, spare):
         if old := self.objects.get(spare["metadata"]["uid"]):
