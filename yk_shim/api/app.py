@@ -9,7 +9,7 @@ from yk_shim.api.conventions import apply_conventions, plain, reply
 from yk_shim.api.metrics.exposition import CONTENT_TYPE, Exposition
 from yk_shim.api.status import Status
 
-# Counting every pod of a very large cluster at start-up is the longest that the loop is rightly busy.
+# Far longer than the loop is ever rightly busy, such as with a reload of the queues in a very large cluster.
 _STUCK_SECONDS = 120.0
 
 

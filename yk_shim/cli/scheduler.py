@@ -19,9 +19,11 @@ def scheduler(
     from yk_shim.kube.credentials import Credentials
     from yk_shim.kube.errors import ClusterError
     from yk_shim.runtime import process
+    from yk_shim.runtime.memory import tune_collector
     from yk_shim.runtime.scheduler import Scheduler
 
     options.start_logging()
+    tune_collector()
     try:
         listener = process.listen(*address)
         uvloop.run(Scheduler(Credentials(kubeconfig), namespace, overrides).run(listener))

@@ -9,10 +9,12 @@ from yk_shim.config.settings import Settings
 from yk_shim.core.cycle import Cycle
 from yk_shim.core.state import State
 from yk_shim.core.stopwatch import Stopwatch
+from yk_shim.engine.compaction import Compactor
 from yk_shim.engine.outbox import Outbox
 from yk_shim.engine.pods import Pods
 from yk_shim.engine.preemption import Preemption
 from yk_shim.engine.review import Review
+from yk_shim.engine.startup import EarlyPods
 from yk_shim.engine.surroundings import Surroundings
 from yk_shim.engine.timers import Timers
 from yk_shim.model import keys
@@ -28,7 +30,6 @@ from yk_shim.model.events import (
     Synced,
     VolumeWriteFailed,
 )
-from yk_shim.model.gangs import is_placeholder
 from yk_shim.model.objects import DisruptionBudget, KubeObject, Namespace, Node, ObjectMeta, Pod, PriorityClass
 from yk_shim.model.policy import namespace_policy_problem
 from yk_shim.model.storage import STORAGE_KINDS
@@ -55,6 +56,8 @@ Event = (
 
 # A placement takes about 0.1 ms, so this many make a slice of about 2 ms.
 SLICE = 16
+# Nothing is placed until these are counted, so their slices need only be short enough for probes and the lease.
+_EARLY_PODS_PER_STEP = 256
 
 
 class Engine:
@@ -74,11 +77,9 @@ class Engine:
             self.state, self.cycle.reservations, self._outbox, self._timers, self._gangs, self._preemption
         )
         self._awaited: set[type] = {Configured, Synced}
-        self._early_pods: dict[str, Pod] = {}
-
-    @property
-    def ready(self) -> bool:
-        return not self._awaited
+        self._early_pods = EarlyPods()
+        self._compactor = Compactor()
+        self.ready = False
 
     @property
     def next_deadline(self) -> float | None:
@@ -88,7 +89,7 @@ class Engine:
 
     def has_work(self) -> bool:
         """Whether another step, with no events and at the same time, would do something."""
-        return self.cycle.has_work() or self._review.has_work
+        return self.cycle.has_work() or self._review.has_work if self.ready else not self._awaited
 
     def step(self, events: Iterable[Event], now: float, *, attempts: int = SLICE) -> list[Effect]:
         """`now` is Unix time, and never goes back. With no `attempts`, it only takes note of the events."""
@@ -97,6 +98,10 @@ class Engine:
         for event in events:
             self._handle(event)
             changed = True
+        if not self.ready:
+            changed = True
+            if not self._count_early_pods():
+                return self._outbox.take()
         self.pods.volumes.catch_up()  # First, so that a claim that was bound in time does not time out.
         self._gangs.settle()
         changed |= self._timers.fire_due()
@@ -118,9 +123,9 @@ class Engine:
                 self._gone(kind, metadata)
             case Configured(settings, queues):
                 self._configure(settings, queues)
-                self._arrived(Configured)
+                self._awaited.discard(Configured)
             case Synced():
-                self._arrived(Synced)
+                self._awaited.discard(Synced)
             case CreateRefused():
                 self._gangs.creation_refused(event)
             case EvictionRefused():
@@ -131,12 +136,11 @@ class Engine:
                 self.pods.bind_answered(event)
 
     def _seen(self, seen: KubeObject) -> None:
-        metadata = seen.metadata
         match seen:
             case Pod() if self.ready:
-                self.pods.seen(seen)
+                self.pods.seen(self._compactor.compact(seen))
             case Pod():
-                self._early_pods[metadata.uid] = seen
+                self._early_pods.put(self._compactor.compact(seen))
             case Node():
                 self.state.set_node(seen)
             case Namespace():
@@ -149,7 +153,7 @@ class Engine:
     def _gone(self, kind: type[KubeObject], gone: ObjectMeta) -> None:
         namespaces = self.surroundings.namespaces
         if kind is Pod:
-            self._early_pods.pop(gone.uid, None)
+            self._early_pods.discard(gone.uid)
             self.pods.gone(gone.uid)
         elif kind is Node:
             self.state.remove_node(gone)
@@ -188,21 +192,16 @@ class Engine:
             self.state.load_queues(queues)
         self.pods.intake.judge_waiting()
 
-    def _arrived(self, awaited: type) -> None:
-        self._awaited.discard(awaited)
-        if self.ready:
-            early, self._early_pods = self._early_pods, {}
-            # An application takes its queue from its oldest pod, and is never refused if one of them runs.
-            for pod in sorted(early.values(), key=_bound_first_then_oldest):
+    def _count_early_pods(self) -> bool:
+        """Whether all have now been."""
+        if not self._awaited:
+            for pod in self._early_pods.take(_EARLY_PODS_PER_STEP):
                 self.pods.seen(pod)
+            self.ready = not self._early_pods
+        return self.ready
 
 
 _JUDGED_ANNOTATIONS = (keys.METADATA_POLICY, keys.PARENT_QUEUE)
-
-
-def _bound_first_then_oldest(pod: Pod) -> tuple[bool, bool, str]:
-    """Placeholders come last, to find their gangs."""
-    return is_placeholder(pod.metadata.annotations), not pod.spec.node_name, pod.metadata.creation_timestamp or ""
 
 
 def _is_same(known: KubeObject | None, gone: ObjectMeta) -> bool:

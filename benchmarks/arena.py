@@ -1,0 +1,70 @@
+"""One control plane on which several schedulers take turns at the very same pods."""
+
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+from yk_shim.kube.blocking import Json
+from yk_shim.model import keys
+from yk_shim.sandbox.cluster import Sandbox, open_sandbox
+from yk_shim.sandbox.namespace import Namespace
+from yk_shim.sandbox.process import Process
+from yk_shim.sandbox.release import NAMESPACE
+
+OURS, PEER, BARE = "yk-shim", "kube-scheduler", "bare binder"
+
+_CREATORS = 8
+
+
+class Arena:
+    def __init__(self, sandbox: Sandbox) -> None:
+        self.sandbox, self.api = sandbox, sandbox.api
+        self.namespace = Namespace(sandbox.api, "bench")
+        # The pods name their scheduler already, so a webhook would have nothing to do.
+        sandbox.release.apply("embedAdmissionController=false")
+        account = sandbox.control_plane.kubeconfig_for(NAMESPACE, "yunikorn-admin")
+        self.schedulers: dict[str, Process] = {
+            PEER: sandbox.control_plane.kube_scheduler(profiles=[{"schedulerName": keys.SCHEDULER_NAME}]),
+            OURS: sandbox.release.scheduler,
+            BARE: sandbox.workspace.process(
+                BARE, [sys.executable, Path(__file__).with_name("bare_binder.py"), account]
+            ),
+        }
+
+    def create(self, nodes: Iterable[Json] = (), pods: Iterable[Json] = ()) -> None:
+        with ThreadPoolExecutor(_CREATORS) as creators:
+            list(creators.map(self.sandbox.kubelet.register, nodes))
+            list(creators.map(self.namespace.create, pods))
+
+    def version(self) -> str:
+        return str(self.api.get(self.namespace.pods_path, limit="1")["metadata"]["resourceVersion"])
+
+    def save(self, name: str) -> None:
+        with self._stopped() as data:
+            shutil.copytree(data, data.with_name(f"saved-{name}"))
+
+    def restore(self, name: str) -> None:
+        """Much quicker than creating the objects again, and every run starts from the same bytes."""
+        with self._stopped() as data:
+            shutil.rmtree(data)
+            shutil.copytree(data.with_name(f"saved-{name}"), data)
+        self.sandbox.control_plane.api_server.start()
+        # The API server fills its cache of pods in the background, which would slow the first seconds of a run.
+        self.api.get(self.namespace.pods_path, resourceVersion="0", fieldSelector="metadata.name=none")
+
+    @contextmanager
+    def _stopped(self) -> Iterator[Path]:
+        control_plane = self.sandbox.control_plane
+        control_plane.api_server.kill()
+        control_plane.etcd.stop()
+        yield self.sandbox.workspace.folder / "etcd"
+        control_plane.etcd.start()
+
+
+@contextmanager
+def open_arena() -> Iterator[Arena]:
+    with open_sandbox() as sandbox:
+        yield Arena(sandbox)
