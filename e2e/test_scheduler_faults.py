@@ -22,6 +22,7 @@ def proxy(sandbox, add_node):
     release.kill()
     if release.applied != (("embedAdmissionController=false",), {}):
         release.apply("embedAdmissionController=false")
+    release.forget_leader()
     add_node(cpu="1")
     proxy = Proxy(sandbox.control_plane.kubeconfig_for(NAMESPACE, "yunikorn-admin"), workspace.address)
     address = f"{workspace.address}:{workspace.free_port()}"

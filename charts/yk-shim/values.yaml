@@ -22,7 +22,10 @@ image:
 # Names of Secrets.
 imagePullSecrets: []
 
-# The scheduler.
+# The scheduler. One replica leads and the others stand by.
+replicaCount: 2
+# A FlowSchema that keeps a busy API server from throttling the leader's Lease.
+leaseFlowSchema: true
 serviceAccount: yunikorn-admin
 service:
   type: ClusterIP

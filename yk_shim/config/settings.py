@@ -144,6 +144,26 @@ class Settings:
         values.parse_bool,
         "`false` ignores every later change, queues included, until a restart.",
     )
+    leader_election: bool = setting(
+        "service.leaderElection",
+        "true",
+        values.parse_bool,
+        "Schedule only while holding the [Lease](availability.md). With `false`, only one scheduler may run.",
+        live=False,
+    )
+    lease_seconds: int = setting(
+        "service.leaseDuration",
+        "15s",
+        values.parse_lease_duration,
+        "How long a standby waits for a silent leader. A leader that cannot renew for two thirds of this ends.",
+        live=False,
+    )
+    audit_interval: float = setting(
+        "service.auditInterval",
+        "10m",
+        values.parse_duration,
+        "The pause between [comparisons with the API server](availability.md#the-audit); `0` turns them off.",
+    )
     qps: int = setting(
         "kubernetes.qps", "1000", values.parse_positive_int, "The scheduler's writes per second.", live=False
     )
@@ -209,7 +229,6 @@ _KEYS = {declaration.key: declaration.parse for declaration in DECLARATIONS.valu
 # YuniKorn's keys that are accepted so that its ConfigMaps load, with why each does nothing.
 WITHOUT_EFFECT: dict[str, str] = {
     "event.requestCapacity": "events for Kubernetes have a bounded queue of their own",
-    "service.leaderElection": "there is no leader election yet; run one scheduler",
     "service.schedulingInterval": "the scheduler reacts to events and does not poll",
     "service.eventChannelCapacity": "there is no internal event channel",
     "service.dispatchTimeout": "there is no internal event channel",
@@ -223,7 +242,6 @@ WITHOUT_EFFECT: dict[str, str] = {
 # Checked at admission only: a value that nothing reads is no reason for a running process to refuse the rest.
 _FORMS_WITHOUT_EFFECT: dict[str, Callable[[str], object]] = {
     "event.requestCapacity": values.parse_count,
-    "service.leaderElection": values.parse_bool,
     "service.schedulingInterval": values.parse_duration,
     "service.eventChannelCapacity": values.parse_count,
     "service.dispatchTimeout": values.parse_duration,

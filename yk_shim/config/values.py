@@ -69,6 +69,13 @@ def parse_watch_timeout(text: str) -> int:
     return round(seconds)
 
 
+def parse_lease_duration(text: str) -> int:
+    seconds = parse_duration(text)
+    if not 3 <= seconds <= 600:
+        raise ValueError("write a duration from 3s to 10m")
+    return round(seconds)
+
+
 def parse_name(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9._-]{1,240}", text):
         raise ValueError("use only letters, digits, '.', '_' and '-'")

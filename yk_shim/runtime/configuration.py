@@ -38,6 +38,11 @@ class Configuration:
                 # A large queue document takes seconds to read, and binds should go on meanwhile.
                 await asyncio.to_thread(self._config.update, config_maps)
                 self._adopt()
+            self._updates.task_done()
+
+    async def settled(self) -> None:
+        """Returns when every change so far has been read."""
+        await self._updates.join()
 
     def _adopt(self) -> None:
         config, old = self._config, self.in_force

@@ -8,13 +8,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from yk_shim.api.app import create_app
+from yk_shim.api.forwarding import forward_while_standby
 from yk_shim.api.rest import rest_api
 from yk_shim.api.server import HttpServer
 from yk_shim.api.source import Source
 from yk_shim.api.status import Status
+from yk_shim.engine.engine import Configured
 from yk_shim.kube.client import ApiClient
 from yk_shim.kube.config_maps import ConfigMapWatch
 from yk_shim.kube.credentials import Credentials
+from yk_shim.kube.fenced import FencedClient
+from yk_shim.kube.lease import Candidate, Lease
 from yk_shim.kube.throttle import Throttle
 from yk_shim.kube.watch import Watch
 from yk_shim.kube.writer import Writer
@@ -23,9 +27,10 @@ from yk_shim.model.objects import DisruptionBudget, KubeObject, Namespace, Node,
 from yk_shim.model.storage import STORAGE_KINDS
 from yk_shim.runtime.configuration import Configuration
 from yk_shim.runtime.driver import Driver
+from yk_shim.runtime.election import Election, candidate_at
 from yk_shim.runtime.process import until_signal
 from yk_shim.runtime.rest import LoopDoor, follow_events, keep_records
-from yk_shim.runtime.status import CensusTaker, status_of
+from yk_shim.runtime.status import CensusTaker, as_candidate, status_of
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +45,8 @@ _WATCHED: tuple[tuple[type[KubeObject], str, str], ...] = (
 )
 _PUBLISH_SECONDS = 0.25
 _DRAIN_SECONDS = 5.0
+# The standby cannot begin until the queue of writes has been worked off or dropped.
+_HANDOVER_SECONDS = 1.0
 
 
 class Scheduler:
@@ -47,23 +54,47 @@ class Scheduler:
         self._credentials, self._namespace = credentials, namespace
         self._driver = Driver()
         self._census = CensusTaker(self._driver)
-        self._configuration = Configuration(overrides, self._driver.post)
+        self._configuration = Configuration(overrides, self._configured)
         self._source = Source(self._driver.engine, self._driver.now, lambda: self._configuration.entries)
         self._watches: list[Watch[Any]] = []
         self._writer: Writer | None = None
+        self._election: Election | None = None
         self._status = Status(time.monotonic())
 
     async def run(self, listener: socket.socket) -> None:
-        """Until SIGTERM or SIGINT. Raises ClusterError if the cluster cannot be read at the start."""
+        """Until SIGTERM or SIGINT. Raises ClusterError if the cluster cannot be read at the start, or the Lease is lost."""
         server = HttpServer()
         rest = rest_api(self._source, LoopDoor(asyncio.get_running_loop()), server.extra_thread)
-        server.start(create_app(lambda: self._status, rest), listener)
-        async with ApiClient(self._credentials) as client:
-            await until_signal(self._work(client))
-            if self._writer is not None:
-                await self._writer.close(_DRAIN_SECONDS)  # What is left is decided again after a restart.
+        app = create_app(lambda: self._status, rest)
+        forward_while_standby(app, lambda: self._status, server.extra_thread)
+        server.start(app, listener)
+        async with FencedClient(self._credentials, self._fence) as client:
+            await until_signal(self._work(client, candidate_at(listener)))
+            await self._finish(client)
 
-    async def _work(self, client: ApiClient) -> None:
+    async def _finish(self, client: FencedClient) -> None:
+        """What is left unwritten is decided again by the next leader."""
+        ended = True
+        if self._writer is not None:
+            closing = asyncio.create_task(self._writer.close(_HANDOVER_SECONDS + 2 * _DRAIN_SECONDS))
+            await asyncio.wait([closing], timeout=_HANDOVER_SECONDS if self._election else _DRAIN_SECONDS)
+            ended = await client.stop_writing(_DRAIN_SECONDS)
+            closing.cancel()
+            await self._writer.close(0)
+        if self._election is not None:
+            if not ended:
+                log.warning("a write is still unanswered, so the Lease is left to run out")
+            await self._election.leave(release=ended)
+
+    def _fence(self) -> None:
+        if self._election is not None:
+            self._election.lease.check()
+
+    def _configured(self, configured: Configured) -> None:
+        if self._writer is not None:  # Nothing steps the engine of a standby.
+            self._driver.post(configured)
+
+    async def _work(self, client: ApiClient, me: Candidate) -> None:
         # Watches retry for ever, which at the start would hide a wrong address or token.
         await client.request("GET", "/api", seconds=15)
         configuration, driver = self._configuration, self._driver
@@ -76,9 +107,17 @@ class Scheduler:
             for job in (self._publish(), self._census.run(), configuration.run(), config_maps.run()):
                 tasks.create_task(job)
             tasks.create_task(follow_events(self._source))
-            tasks.create_task(keep_records(self._source, lambda: self._status.not_ready))
+            tasks.create_task(keep_records(self._source, self._not_scheduling))
             await configuration.usable.wait()
+            if configuration.settings.leader_election:
+                lease = Lease(self._namespace, me, configuration.settings.lease_seconds)
+                self._election = election = Election(self._credentials, lease)
+                tasks.create_task(election.supervise())
+                await election.won.wait()
+            # The cluster is listed only now, so the view holds all that the last leader wrote.
             settings = configuration.settings
+            if configuration.in_force is not None:
+                driver.post(configuration.in_force)
             self._writer = Writer(client, Throttle(settings.qps, settings.burst), driver.post)
             for job in (self._writer.supervise(), driver.run(self._writer), *(watch.run() for watch in watches)):
                 tasks.create_task(job)
@@ -98,12 +137,14 @@ class Scheduler:
             field_selector=field_selector,
         )
 
+    def _not_scheduling(self) -> str | None:
+        return "standing by" if self._status.standby else self._status.not_ready
+
     def _watch_timeout(self) -> int:
         return self._configuration.settings.watch_timeout
 
     async def _publish(self) -> None:
         while True:
-            self._status = status_of(
-                self._driver, self._census.latest, self._configuration, self._watches, self._writer
-            )
+            status = status_of(self._driver, self._census.latest, self._configuration, self._watches, self._writer)
+            self._status = as_candidate(status, self._election) if self._election else status
             await asyncio.sleep(_PUBLISH_SECONDS)

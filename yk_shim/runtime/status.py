@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from yk_shim.api.status import Census, Status
@@ -16,6 +17,7 @@ from yk_shim.model.text import printable
 from yk_shim.runtime.census import take_census
 from yk_shim.runtime.configuration import Configuration
 from yk_shim.runtime.driver import Driver
+from yk_shim.runtime.election import Election
 
 # A restart seldom mends a lost watch, and costs a full list. So it is the last resort.
 _UNHEALTHY_AFTER_SECONDS = 600.0
@@ -87,6 +89,7 @@ def status_of(
         published=now,
         not_ready=stale if engine.ready else _why_not_started(configuration),
         unhealthy=stale if seconds > _UNHEALTHY_AFTER_SECONDS else None,
+        leader=writer is not None,
         config_valid=not configuration.problems,
         policy_mode=engine.surroundings.settings.metadata_policy.mode if engine.ready else None,
         nodes=len(state.nodes.table),
@@ -103,6 +106,18 @@ def status_of(
         latencies=driver.stopwatch.latencies(),
         census=census,
     )
+
+
+def as_candidate(status: Status, election: Election) -> Status:
+    """A standby is ready while it could take over: a rolling upgrade waits for that before it ends the leader."""
+    lease = election.lease
+    if election.won.is_set():
+        return replace(status, leader=lease.held)
+    unreachable = lease.problem and f"cannot use the Lease: {lease.problem}"
+    if not election.waited:
+        return replace(status, not_ready=unreachable or "reading the Lease")
+    holder = lease.holder
+    return replace(status, not_ready=unreachable, standby=True, leader_address=holder.address if holder else "")
 
 
 def _why_not_started(configuration: Configuration) -> str:

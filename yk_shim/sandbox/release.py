@@ -6,6 +6,7 @@ It listens on its Service's ClusterIP, which is where the API server looks for i
 
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 from yk_shim.kube.blocking import Json
 from yk_shim.sandbox.control_plane import ControlPlane
@@ -34,6 +35,7 @@ class Release:
         self._control_plane = control_plane
         self._helm = Helm(control_plane.kubeconfig, NAMESPACE, workspace.folder)
         self._pods: dict[str, _Pod] = {}
+        self._second: _Pod | None = None
         # The arguments of the last `apply`, or None while the chart is not installed.
         self.applied: tuple[tuple[str, ...], Json] | None = None
 
@@ -53,6 +55,20 @@ class Release:
     def webhook_url(self) -> str:
         return self._pod("webhook").url
 
+    def second_scheduler(self, kubeconfig: Path | None = None) -> tuple[Process, str]:
+        """Another replica, not started yet, and its URL. Only one runs unless this is asked for.
+
+        It takes the place of an earlier second one, and is killed with the rest of the release.
+        """
+        template = self._pod("scheduler").template
+        address = f"{self._workspace.address}:{self._workspace.free_port()}"
+        self._second = pod = self._prepare("second-scheduler", template, address, kubeconfig)
+        return pod.process, pod.url
+
+    def forget_leader(self) -> None:
+        """Once every scheduler is dead, this saves one on another address from waiting for the Lease to run out."""
+        self._control_plane.api.delete(f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases")
+
     def apply(self, *assignments: str, values: Json | None = None) -> None:
         """`helm upgrade --install`, with `--set` for each assignment and `values` as a values file.
 
@@ -67,18 +83,21 @@ class Release:
             if pod.template != wanted.get(name):
                 self._pods.pop(name).process.kill()
         for name in wanted.keys() - self._pods.keys():
-            self._pods[name] = self._prepare(name, wanted[name])
+            self._pods[name] = self._prepare(name, wanted[name], self._service_address(wanted[name]))
         self.applied = (assignments, values or {})
 
     def start(self) -> None:
         """Starts the processes that are not running, and returns when all pass their readiness probes."""
+        replicas = (self._pods.get("scheduler"), self._second)
+        if not any(pod and pod.process.running for pod in replicas):
+            self.forget_leader()
         for pod in self._pods.values():
             pod.process.launch()
         for pod in self._pods.values():
             pod.process.start()
 
     def kill(self) -> None:
-        for pod in self._pods.values():
+        for pod in filter(None, (*self._pods.values(), self._second)):
             pod.process.kill()
 
     def uninstall(self) -> None:
@@ -92,17 +111,16 @@ class Release:
             raise SandboxError(f"the chart, as installed, runs no {name}")
         return self._pods[name]
 
-    def _prepare(self, name: str, template: Json) -> _Pod:
+    def _prepare(self, name: str, template: Json, address: str, kubeconfig: Path | None = None) -> _Pod:
         container = template["spec"]["containers"][0]
-        address = self._service_address(template)
-        kubeconfig = self._control_plane.kubeconfig_for(NAMESPACE, template["spec"]["serviceAccountName"])
+        kubeconfig = kubeconfig or self._control_plane.kubeconfig_for(NAMESPACE, template["spec"]["serviceAccountName"])
         arguments = [f"--listen={address}" if word.startswith("--listen=") else word for word in container["args"]]
         probe = container["readinessProbe"]["httpGet"]
         url = f"{probe['scheme'].lower()}://{address}"
         process = self._workspace.process(
             name,
             [sys.executable, "-m", "yk_shim.cli", *arguments, f"--kubeconfig={kubeconfig}"],
-            env={variable["name"]: _value_of(variable) for variable in container.get("env", ())},
+            env={variable["name"]: _value_of(variable, address) for variable in container.get("env", ())},
             ready=lambda: answers(url + probe["path"]),
         )
         return _Pod(template, process, url)
@@ -116,10 +134,11 @@ class Release:
         raise SandboxError(f"no Service of the chart selects the pods labelled {labels}")
 
 
-def _value_of(variable: Json) -> str:
+def _value_of(variable: Json, address: str) -> str:
     source = variable.get("valueFrom")
     if source is None:
         return str(variable.get("value", ""))
-    if source.get("fieldRef", {}).get("fieldPath") == "metadata.namespace":
-        return NAMESPACE
+    fields = {"metadata.namespace": NAMESPACE, "status.podIP": address.partition(":")[0]}
+    if (path := source.get("fieldRef", {}).get("fieldPath")) in fields:
+        return fields[path]
     raise SandboxError(f"the sandbox cannot supply the variable {variable['name']} from {source}")

@@ -80,3 +80,9 @@ env:
   resourceNames: [yunikorn-defaults, yunikorn-configs]
   verbs: [list, watch]
 {{- end }}
+
+{{/* Not empty unless yunikornDefaults turns leader election off. */}}
+{{- define "yk-shim.elects" -}}
+{{- $given := index (.Values.yunikornDefaults | default dict) "service.leaderElection" | toString | trim | lower }}
+{{- if not (has $given (list "false" "f" "0")) }}true{{ end }}
+{{- end }}

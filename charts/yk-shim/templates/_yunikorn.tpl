@@ -29,7 +29,7 @@
 {{- $web := "there is no separate web container" }}
 {{- $plugin := "there is no plugin mode; only pods that name this scheduler, or that the webhook sends, are placed" }}
 {{- $old := "YuniKorn 1.9 ignores it too" }}
-{{- range $key, $why := dict "goGC" $go "goMemoryLimit" $go "goMemoryLimitPercentage" $go "web" $web "webSecurityContext" $web "enableSchedulerPlugin" $plugin "pluginImage" $plugin "operatorPlugins" $old "userLabelKey" $old "replicaCount" "one scheduler runs" }}
+{{- range $key, $why := dict "goGC" $go "goMemoryLimit" $go "goMemoryLimitPercentage" $go "web" $web "webSecurityContext" $web "enableSchedulerPlugin" $plugin "pluginImage" $plugin "operatorPlugins" $old "userLabelKey" $old }}
 {{- if index $.Values $key }}
   {{ $key }}: {{ $why }}
 {{- end }}

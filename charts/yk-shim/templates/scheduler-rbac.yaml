@@ -66,6 +66,16 @@ metadata:
     {{- include "yk-shim.labels" . | nindent 4 }}
 rules:
   {{- include "yk-shim.configMapRule" . | nindent 2 }}
+  {{- if include "yk-shim.elects" . }}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    # RBAC cannot limit a creation by name.
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [yk-shim-scheduler]
+    verbs: [get, update]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,4 +1,11 @@
 {{- $pod := dict "root" . "component" "yunikorn-scheduler" "values" .Values -}}
+{{- $elects := include "yk-shim.elects" . }}
+{{- if and (not $elects) (gt (int .Values.replicaCount) 1) }}
+  {{- fail "yunikornDefaults sets service.leaderElection to false, so every replica would schedule; set replicaCount=1, or leave the election on" }}
+{{- end }}
+{{- /* A flag outranks the ConfigMaps, so no edit of them can set the replicas against each other. */}}
+{{- $election := printf "--set=service.leaderElection=%s" ($elects | default "false") }}
+{{- $running := lookup "apps/v1" "Deployment" .Release.Namespace "yunikorn-scheduler" -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -7,10 +14,20 @@ metadata:
   labels:
     {{- include "yk-shim.labels" . | nindent 4 }}
 spec:
-  # There is no leader election, so two schedulers must never run at once.
-  replicas: 1
+  replicas: {{ .Values.replicaCount }}
   strategy:
+    {{- if or (not $elects) (and $running (not (contains $election (toJson $running.spec.template)))) }}
+    # The old scheduler or the new one ignores the Lease, so they must not overlap.
     type: Recreate
+    rollingUpdate: null
+    {{- else if .Values.hostNetwork }}
+    type: RollingUpdate
+    # The old pod holds the node's port, so it must go before the new one can start.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- else }}
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "yk-shim.selector" $pod | nindent 6 }}
@@ -19,12 +36,25 @@ spec:
       {{- include "yk-shim.podMetadata" $pod | nindent 6 }}
     spec:
       {{- include "yk-shim.podSpec" $pod | nindent 6 }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          # Otherwise the pods that an upgrade is about to remove count, and the new ones may share a node.
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "yk-shim.selector" $pod | nindent 14 }}
       securityContext:
         {{- toYaml .Values.podSecurityContext | nindent 8 }}
       containers:
         - name: yunikorn-scheduler-k8s
           {{- include "yk-shim.container" . | nindent 10 }}
-          args: [scheduler, "--listen=0.0.0.0:9080"]
+            # Where a standby reaches the leader.
+            - name: POD_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.podIP}
+          args: [scheduler, "--listen=0.0.0.0:9080", {{ quote $election }}]
           ports:
             - name: http1
               containerPort: 9080
@@ -76,3 +106,45 @@ spec:
       port: {{ .Values.service.portWeb }}
       targetPort: http1
     {{- end }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: yunikorn-scheduler
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "yk-shim.labels" . | nindent 4 }}
+spec:
+  # Unlike minAvailable, this lets a node be drained when there is one replica.
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "yk-shim.selector" $pod | nindent 6 }}
+{{- if and $elects .Values.leaseFlowSchema }}
+---
+# Otherwise renewals queue with this account's binds, and with every other workload's requests, in workload-low.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: yunikorn-leader-election
+  labels:
+    {{- include "yk-shim.labels" . | nindent 4 }}
+spec:
+  priorityLevelConfiguration:
+    name: leader-election
+  matchingPrecedence: 200
+  distinguisherMethod:
+    type: ByUser
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount:
+            name: {{ .Values.serviceAccount | quote }}
+            namespace: {{ .Release.Namespace | quote }}
+      resourceRules:
+        - apiGroups: [coordination.k8s.io]
+          resources: [leases]
+          namespaces: [{{ .Release.Namespace | quote }}]
+          verbs: [get, create, update]
+{{- end }}

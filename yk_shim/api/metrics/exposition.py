@@ -25,9 +25,12 @@ class Exposition(Collector):
     def collect(self) -> Iterator[Metric]:
         status = self._status()
         yield from own_metrics(status)
-        yield from scheduler_metrics(status)
+        if not status.standby:  # Dashboards made for YuniKorn expect one scheduler.
+            yield from scheduler_metrics(status)
 
     def render(self) -> bytes:
         status = self._status()
+        if status.standby:
+            return generate_latest(self._registry)
         queues = self._queues.render(status.census.queues, status.counts.get("Rejected", 0))
         return generate_latest(self._registry) + queues.encode()

@@ -11,6 +11,7 @@ from yk_shim.api.status import Status
 def own_metrics(status: Status) -> Iterator[Metric]:
     modes = {mode: mode == status.policy_mode for mode in ("warn", "reject")}
     yield gauge("yk_shim_ready", "1 while the scheduler is ready.", [], {(): status.not_ready is None})
+    yield gauge("yk_shim_leader", "1 on the replica that schedules, 0 on a standby.", [], {(): status.leader})
     yield gauge("yk_shim_config_valid", "0 while the ConfigMaps have an error.", [], {(): status.config_valid})
     yield gauge("yk_shim_metadata_policy", "1 for the mode in force.", ["mode"], modes)
     yield gauge("yk_shim_nodes", "Nodes in the cluster.", [], {(): status.nodes})

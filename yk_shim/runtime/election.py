@@ -1,0 +1,98 @@
+"""Leader election for the scheduler process.
+
+The Lease has a thread, an event loop and connections of its own, so that neither a long step of the engine nor a
+queue of writes can hold up its renewal.
+"""
+
+import asyncio
+import contextlib
+import hashlib
+import ipaddress
+import logging
+import os
+import socket
+import threading
+import uuid
+from concurrent.futures import Future
+from pathlib import Path
+
+from yk_shim.kube.client import ApiClient
+from yk_shim.kube.credentials import Credentials
+from yk_shim.kube.lease import Candidate, Lease
+from yk_shim.model.text import printable
+
+log = logging.getLogger(__name__)
+
+
+class Election:
+    def __init__(self, credentials: Credentials, lease: Lease) -> None:
+        self.lease = lease
+        self.won = asyncio.Event()
+        # Whether it has found the Lease in another's hands. Until then it is not known to be a standby.
+        self.waited = False
+        self._credentials = credentials
+        self._main_loop = asyncio.get_running_loop()
+        self._told_of: Candidate | None = None
+        self._ended: Future[None] = Future()
+        self._ended.set_running_or_notify_cancel()
+        # True to give the Lease up, False to let it run out.
+        self._leave: Future[bool] = Future()
+        self._leave.set_running_or_notify_cancel()
+        threading.Thread(target=self._run, name="lease", daemon=True).start()
+
+    async def supervise(self) -> None:
+        """Raises ClusterError when the Lease is lost or cannot be used. Cancelling this does not end the election."""
+        await asyncio.wrap_future(self._ended)
+
+    async def leave(self, *, release: bool) -> None:
+        self._leave.set_result(release)
+        await self.supervise()
+
+    def _run(self) -> None:
+        try:
+            asyncio.run(self._take_part())
+        except Exception as error:
+            self._ended.set_exception(error)
+        else:
+            self._ended.set_result(None)
+
+    async def _take_part(self) -> None:
+        async with ApiClient(self._credentials) as client:
+            term, leave = asyncio.create_task(self._serve(client)), asyncio.wrap_future(self._leave)
+            await asyncio.wait((term, leave), return_when=asyncio.FIRST_COMPLETED)
+            term.cancel()
+            with contextlib.suppress(asyncio.CancelledError):
+                await term
+            if await leave and self.lease.held:
+                await self.lease.release(client)
+
+    async def _serve(self, client: ApiClient) -> None:
+        await self.lease.acquire(client, self._waiting)
+        log.info("leading")
+        self._main_loop.call_soon_threadsafe(self.won.set)
+        await self.lease.keep(client)
+
+    def _waiting(self) -> None:
+        self.waited, holder = True, self.lease.holder
+        if holder is not None and holder != self._told_of:
+            self._told_of = holder
+            log.info("standing by; the leader is %s", printable(holder.identity))
+
+
+def candidate_at(listener: socket.socket) -> Candidate:
+    host, port = listener.getsockname()[:2]
+    reached_at = os.environ.get("POD_IP", "") if ipaddress.ip_address(host).is_unspecified else host
+    address = reached_at and (f"[{reached_at}]:{port}" if ":" in reached_at else f"{reached_at}:{port}")
+    return Candidate(f"{socket.gethostname()}_{uuid.uuid4()}", address, _seat(f"{host} {port} {address}"))
+
+
+def _seat(listening_on: str) -> str:
+    """A process keeps its port until it ends, and a port of one network namespace of one kernel has one listener.
+
+    So whoever finds its own seat in the Lease knows that the holder is dead, as after a container's restart.
+    """
+    try:
+        kernel, network = Path("/proc/sys/kernel/random/boot_id").read_text(), os.readlink("/proc/self/ns/net")
+    except OSError:
+        return ""
+    return hashlib.sha256(f"{kernel} {network} {socket.gethostname()} {listening_on}".encode()).hexdigest()[:32]
