@@ -77,6 +77,10 @@ class Namespace:
             for plural in plurals:
                 self._api.delete(self._path(version, plural), propagationPolicy="Background")
         self._api.delete(self.pods_path, gracePeriodSeconds="0")
+        # A Job's pods have a finalizer, and would keep their room for as long as no controller runs.
+        for pod in self.pods():
+            if pod["metadata"].get("finalizers"):
+                self.patch_pod(pod["metadata"]["name"], {"metadata": {"finalizers": None}})
 
     def _collection_of(self, manifest: Json) -> str:
         return self._path(manifest["apiVersion"], f"{manifest['kind'].lower()}s")

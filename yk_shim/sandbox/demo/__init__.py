@@ -1,1 +1,1 @@
-"""`yk-shim demo`: pods with good and inconsistent metadata, submitted under each policy."""
+"""`yk-shim demo`: pods with good and inconsistent metadata under each policy, then a gang and a preemption."""

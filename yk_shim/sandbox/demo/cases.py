@@ -21,6 +21,8 @@ partitions:
         queues:
           - name: batch
           - name: adhoc
+            resources: {guaranteed: {vcore: 4}}
+            properties: {preemption.delay: 1s}
 """
 
 

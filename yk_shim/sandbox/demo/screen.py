@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from yk_shim.model import keys
+from yk_shim.sandbox.demo.batch import Step
 from yk_shim.sandbox.demo.cases import Case, Fate, Outcome
 
 _WIDTH = 80
@@ -64,6 +65,19 @@ class Screen:
             if outcome != expected:
                 why.append(f"\nUNEXPECTED: should be {_FATES[expected.fate][0]} {_placement(expected)}", "bold red")
             table.add_row(name, Text(*_FATES[outcome.fate]), why)
+        self._console.print(table)
+
+    def steps(self, title: str, steps: Sequence[Step]) -> None:
+        self.say(f"\n{title}", "bold")
+        table = _table("Step", "Outcome")
+        table.show_lines = True
+        table.columns[0].no_wrap, table.columns[0].width = False, 22
+        table.columns[1].ratio = 1
+        for step in steps:
+            outcome = Text.assemble((step.seen, "green"), f"\n{step.said}" if step.said else "")
+            if step.seen != step.expected:
+                outcome.append(f"\nUNEXPECTED: should be {step.expected}", "bold red")
+            table.add_row(step.action, outcome)
         self._console.print(table)
 
     def invitation(self, kubectl: Path, kubeconfig: Path, scheduler_url: str) -> None:

@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 from yk_shim.sandbox import objects
 from yk_shim.sandbox.binaries import find_program
 from yk_shim.sandbox.cluster import Sandbox, open_sandbox
+from yk_shim.sandbox.demo.batch import play_gang, play_preemption
 from yk_shim.sandbox.demo.cases import CASES, QUEUES, TWO_QUEUES, Fate
 from yk_shim.sandbox.demo.observe import is_denied, observe
 from yk_shim.sandbox.demo.screen import Screen
@@ -36,7 +37,7 @@ def run_demo(*, keep: bool) -> None:
             sandbox.release.start()
         screen.cases(CASES)
         try:
-            matches = _play_rounds(sandbox, screen)
+            matches = _play_rounds(sandbox, screen) + _play_batch(sandbox, screen)
         except SandboxError as error:
             # The logs go with the sandbox, so this is the last chance to show them.
             processes = (sandbox.release.scheduler, sandbox.release.webhook)
@@ -45,7 +46,6 @@ def run_demo(*, keep: bool) -> None:
         if all(matches):
             screen.say(f"\nAll {len(matches)} outcomes, read from the cluster, are as expected.", "bold green")
         if keep:
-            sandbox.release.start()
             with suppress(KeyboardInterrupt):
                 screen.invitation(kubectl, sandbox.control_plane.kubeconfig, sandbox.release.scheduler_url)
                 while True:
@@ -91,3 +91,13 @@ def _play_rounds(sandbox: Sandbox, screen: Screen) -> list[bool]:
         "3. With the webhook down, the scheduler applies the same rule.",
         "kill -9 <the webhook>",
     )
+
+
+def _play_batch(sandbox: Sandbox, screen: Screen) -> list[bool]:
+    sandbox.release.start()
+    namespace = Namespace(sandbox.api, "batch")
+    gang = play_gang(sandbox, namespace)
+    screen.steps("4. A gang starts whole, or not at all.", gang)
+    preemption = play_preemption(namespace)
+    screen.steps("5. A queue takes its guarantee back, and the gang is spared.", preemption)
+    return [step.seen == step.expected for step in (*gang, *preemption)]
