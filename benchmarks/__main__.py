@@ -8,11 +8,15 @@ from collections.abc import Callable
 
 from rich.console import Console
 
-from benchmarks.bind_rate import bind_rate
+from benchmarks.bind_rate import backlog_1000, backlog_5000, bind_rate
 from benchmarks.constraints import anti_affinity, spread, unrelated_pods
 from benchmarks.engine import engine
+from benchmarks.gang_start import gang_start
 from benchmarks.metrics import metrics
+from benchmarks.preemption import preemption
 from benchmarks.quota_raise import quota_raise
+from benchmarks.responsiveness import latency, restart
+from benchmarks.scale import churn, size_limit
 from benchmarks.webhook import pod_creation, webhook_reviews
 from yk_shim.kube.errors import ClusterError
 from yk_shim.sandbox.errors import SandboxError
@@ -20,11 +24,19 @@ from yk_shim.sandbox.errors import SandboxError
 # Each takes the factor for its sizes, and prints its own result.
 CASES: dict[str, Callable[[float, Console], None]] = {
     "bind-rate": bind_rate,
+    "backlog-1000": backlog_1000,
+    "backlog-5000": backlog_5000,
+    "latency": latency,
+    "restart": restart,
+    "size-limit": size_limit,
+    "churn": churn,
     "anti-affinity": anti_affinity,
     "spread": spread,
     "unrelated-pods": unrelated_pods,
     "engine": engine,
     "quota-raise": quota_raise,
+    "gang-start": gang_start,
+    "preemption": preemption,
     "metrics": metrics,
     "webhook-reviews": webhook_reviews,
     "pod-creation": pod_creation,

@@ -53,7 +53,7 @@ def engine(scale: float, console: Console) -> None:
     while run.driver.engine.has_work():
         binds = [effect for effect in run.step("placing", [], SLICE) if isinstance(effect, Bind)]
         placed += len(binds)
-        run.tell("confirming", [event for bind in binds for event in _confirmation(bind, pods[bind.pod.uid])])
+        run.tell("confirming", [event for bind in binds for event in confirmation(bind, pods[bind.pod.uid])])
     validate(run.driver.engine)
 
     table = Table("Work", *(Column(title, justify="right") for title in ("Time", "Placements/s")), box=box.SIMPLE_HEAD)
@@ -140,7 +140,7 @@ def _application(number: int) -> Iterator[Pod]:
         yield msgspec.convert(pod, Pod)
 
 
-def _confirmation(bind: Bind, pod: Pod) -> tuple[Event, Event]:
+def confirmation(bind: Bind, pod: Pod) -> tuple[Event, Event]:
     """The API server's reply, then the watch's news of the bound pod."""
     metadata = replace(pod.metadata, resource_version="2", annotations={**pod.metadata.annotations, **bind.annotations})
     bound = replace(pod, metadata=metadata, spec=replace(pod.spec, node_name=bind.node))
