@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test check lint unit e2e differential bench docs format clean
+.PHONY: demo test check lint unit e2e faults soak differential bench docs format clean
 
 demo: $(VENV)/demo.installed
 	$(BIN)/yk-shim demo $(ARGS)
@@ -23,7 +23,16 @@ unit: $(VENV)/dev.installed
 	$(BIN)/pytest -q tests
 
 e2e: $(VENV)/dev.installed
-	$(BIN)/pytest -q e2e
+	$(BIN)/pytest -q e2e -m "not slow"
+
+# All 20 faults of docs/faults.md, the slow ones too.
+faults: $(VENV)/dev.installed
+	$(BIN)/pytest -v e2e/faults --ignore=e2e/faults/test_soak.py $(ARGS)
+
+# Those faults mixed at random, under load.
+ROUNDS ?= 20
+soak: $(VENV)/dev.installed
+	SOAK_ROUNDS=$(ROUNDS) SOAK_SEED=$(SEED) $(BIN)/pytest -q -s e2e/faults/test_soak.py
 
 # Our filters against the real kube-scheduler's, on more cases than `e2e` has time for.
 CASES ?= 10000

@@ -98,7 +98,7 @@ def pytest_runtest_makereport(item, call):
     sandbox = (getattr(item, "funcargs", None) or {}).get("shared_sandbox")
     if report.failed and sandbox is not None:
         for name, process in sandbox.workspace.processes.items():
-            lines = 40 if name in ("scheduler", "webhook") else 5
+            lines = 40 if name.startswith(("scheduler", "webhook")) else 5
             state = "running" if process.running else "not running"
             report.sections.append((f"log of {name} ({state})", process.log_tail(lines)))
     return report

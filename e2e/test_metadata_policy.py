@@ -1,13 +1,10 @@
 """The metadata rule, with the chart installed by Helm. Tests are grouped by the values that they install."""
 
-import time
-from datetime import datetime
 from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
 
-from e2e.builders import deployment
 from yk_shim.kube.errors import ApiError
 from yk_shim.model.keys import APP_ID, BOUND_APP_ID, BOUND_QUEUE, QUEUE
 from yk_shim.sandbox.demo.observe import is_denied
@@ -138,23 +135,3 @@ def test_with_the_webhook_off_the_scheduler_fails_a_conflict(install, namespace,
     assert names_both(failed["status"]["message"], winner, loser)
     assert condition(failed, REASON)["status"] == "True"
     assert namespace.wait_event("inconsistent", REASON)["type"] == "Warning"
-
-
-@pytest.mark.usefixtures("controllers")
-def test_a_bad_deployment_does_not_flood_the_cluster(install, namespace):
-    install(NO_WEBHOOK, values=VALUES)
-    namespace.create(deployment(TWO_APP_IDS))
-
-    def fourth_pod_waits():
-        pods = sorted(namespace.pods(), key=lambda pod: pod["metadata"]["creationTimestamp"])
-        pending = [pod for pod in pods if pod["status"]["phase"] == "Pending"]
-        return len(pods) >= 4 and pending and condition(pending[0]).get("reason") == REASON and pods
-
-    pods = wait_until(fourth_pod_waits, "a replacement to be held back")
-
-    # A slow machine only makes rejections rarer, so this bound cannot fail by chance. Rejection n comes no sooner
-    # than 2^(n-1) - 1 seconds after the first; with no pacing there would be dozens a second.
-    age = time.time() - datetime.fromisoformat(pods[0]["metadata"]["creationTimestamp"]).timestamp()
-    failed = [pod for pod in pods if pod["status"]["phase"] == "Failed"]
-    assert len(failed) == len(pods) - 1
-    assert 2 ** (len(failed) - 1) - 1 <= age

@@ -53,12 +53,10 @@ def test_a_queues_max_holds_across_a_restart(release, namespace, add_node, sandb
 
 def test_odd_pods_get_a_clear_reason_and_harm_no_other(release, namespace, add_node):
     add_node()
-    namespace.create(pod("absurd", cpu="9e18", memory="1e100"))
     namespace.create(pod("claim", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]))
     namespace.create(pod("lost", labels={keys.APP_ID: "lost"}, annotations={keys.QUEUE: "root.\n" + "é" * 5000}))
     namespace.create(pod("fine"))
     namespace.wait_bound("fine")
-    assert "more memory than can be counted" in namespace.wait_unscheduled("absurd", "Unschedulable")["message"]
     assert "data does not exist" in namespace.wait_unscheduled("claim", "SchedulingSkipped")["message"]
     failed = namespace.wait_phase("lost", "Failed")
     assert condition(failed, "ApplicationRejected")["status"] == "True"
@@ -87,21 +85,6 @@ def test_a_bad_configuration_changes_nothing_and_is_shown(release, namespace, ad
     assert (answers(f"{url}/healthz"), answers(f"{url}/readyz")) == (True, False)
     api.patch(f"{CONFIG_MAPS}/yunikorn-configs", {"data": None})
     wait_until(lambda: answers(f"{url}/readyz"), "readiness")
-
-
-def test_it_outlives_a_restart_of_the_api_server(release, namespace, add_node, sandbox):
-    add_node(cpu="1")
-    namespace.create(pod("before", cpu="1"))
-    namespace.wait_bound("before")
-    pid, url = release.scheduler.pid, release.scheduler_url
-    sandbox.control_plane.api_server.kill()
-    wait_until(lambda: not answers(f"{url}/readyz"), "the stale view to show")
-    sandbox.control_plane.api_server.start()
-    namespace.delete_pod("before")
-    namespace.create(pod("after", cpu="1"))
-    namespace.wait_bound("after")
-    wait_until(lambda: answers(f"{url}/readyz"), "readiness")
-    assert release.scheduler.pid == pid
 
 
 def test_sigterm_stops_it_cleanly(release):

@@ -101,7 +101,7 @@ def test_claims_are_bound_to_the_volumes_that_the_scheduler_chose(storage, names
     assert storage.claim("job-scratch")["spec"]["volumeName"] == "disk-a"
 
 
-def test_provisioning_follows_capacity_and_survives_a_failure_and_a_kill(storage, namespace, release):
+def test_provisioning_follows_capacity_and_survives_a_failure(storage, namespace, release):
     storage.create(f"{STORAGE}/csidrivers", DRIVER, spec={"storageCapacity": True})
     storage.storage_class("fast", DRIVER)
     release.scheduler.kill()  # Watches have no common order: only a start makes sure that the driver is known.
@@ -118,12 +118,6 @@ def test_provisioning_follows_capacity_and_survives_a_failure_and_a_kill(storage
     storage.give_up("data")
     assert "selected node removed" in namespace.wait_event("data", "PodVolumesBindFailure")["note"]
     assert storage.wait_selected("data") == "b"
-
-    release.scheduler.kill()
-    offer("a")
-    release.start()
-    namespace.create(pod("other"))
-    namespace.wait_bound("other")
     namespace.wait_for("data", lambda waiting: "has room on node b" in condition(waiting)["message"], "placed")
     storage.provision("data")
     assert namespace.wait_bound("data")["spec"]["nodeName"] == "b"

@@ -17,7 +17,6 @@ from e2e.webhooks import (
     is_published,
     replica,
     stored_cas,
-    verdict,
     wait_for_verdict,
 )
 from yk_shim.kube.errors import ApiError
@@ -28,7 +27,6 @@ from yk_shim.sandbox.release import NAMESPACE
 from yk_shim.sandbox.waiting import wait_until
 
 DRY_RUN = {"dryRun": "All"}
-DEPLOYMENTS = f"/apis/apps/v1/namespaces/{NAMESPACE}/deployments"
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -108,29 +106,6 @@ def test_w11_two_replicas_start_together_and_rotate_their_cas_with_no_failed_cal
     finally:
         for process in processes:
             process.kill()
-
-
-def test_w11_with_every_replica_down_our_own_pods_and_the_repairs_get_in(release, api, namespace):
-    for name in ("yunikorn-scheduler", "yunikorn-admission-controller"):
-        change = {"spec": {"template": {"metadata": {"annotations": {"restarted": "now"}}}}}
-        edited = api.send(
-            "PATCH", f"{DEPLOYMENTS}/{name}", change, params=DRY_RUN, content_type="application/merge-patch+json"
-        ).json()
-        template = edited["spec"]["template"]
-        metadata = {"name": name, "labels": template["metadata"]["labels"]}
-        replica_set = {"metadata": metadata, "spec": {"selector": edited["spec"]["selector"], "template": template}}
-        api.send("POST", f"/apis/apps/v1/namespaces/{NAMESPACE}/replicasets", replica_set, params=DRY_RUN)
-        own_pod = template | {"metadata": metadata}
-        stored = api.send("POST", f"/api/v1/namespaces/{NAMESPACE}/pods", own_pod, params=DRY_RUN).json()
-        assert stored["spec"]["schedulerName"] == "default-scheduler"
-
-    api.send("POST", "/api/v1/namespaces/kube-system/pods", pod("network"), params=DRY_RUN)
-    config_map = {"metadata": {"name": "yunikorn-configs"}}
-    api.send("POST", f"/api/v1/namespaces/{NAMESPACE}/configmaps", config_map, params=DRY_RUN)
-    # The label alone is no way in, and neither is the namespace.
-    assert verdict(namespace, pod("other", labels={"app": "yunikorn"})) == "failed call"
-    with pytest.raises(ApiError, match="failed calling webhook"):
-        api.send("POST", f"/api/v1/namespaces/{NAMESPACE}/pods", pod("other"), params=DRY_RUN)
 
 
 def test_w11_only_updates_that_concern_us_are_sent(release, api, namespace):

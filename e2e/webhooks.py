@@ -59,9 +59,9 @@ def is_published(api):
     return all(ca and ca in bundle for ca in stored_cas(api) for bundle in bundles)
 
 
-def replica(sandbox, name, *flags):
+def replica(sandbox, name, *flags, address=None):
     """A further webhook with the chart's account, on a port of its own. Returns the process and its address."""
-    address = f"{sandbox.workspace.address}:{sandbox.workspace.free_port()}"
+    address = address or f"{sandbox.workspace.address}:{sandbox.workspace.free_port()}"
     kubeconfig = sandbox.control_plane.kubeconfig_for(NAMESPACE, "yunikorn-admission-controller")
     command = [*COMMAND, f"--kubeconfig={kubeconfig}", f"--namespace={NAMESPACE}", f"--listen={address}", *flags]
     return sandbox.workspace.process(name, command, ready=lambda: answers(f"https://{address}/health")), address

@@ -28,12 +28,13 @@ class ControlPlane:
         self._workspace = workspace
         self._token = secrets.token_hex(16)
         self._certificate = workspace.folder / "certificates" / "apiserver.crt"
-        etcd_url = f"http://{workspace.address}:{workspace.free_port()}"
+        self._key = self._write("service-accounts.key", _new_private_key())
+        self.etcd_url = f"http://{workspace.address}:{workspace.free_port()}"
         port = workspace.free_port()
         self.server = f"https://{workspace.address}:{port}"
         self.kubeconfig = self._write_kubeconfig("admin", self._token)
-        self.etcd = self._etcd(etcd_url)
-        self.api_server = self._api_server(etcd_url, port)
+        self.etcd = self._etcd(self.etcd_url)
+        self.api_server = workspace.process("kube-apiserver", self._api_server_command(port), ready=self._is_ready)
         self.etcd.start()
         self.api_server.start()
         self.api = BlockingClient(Credentials(self.kubeconfig))
@@ -45,6 +46,13 @@ class ControlPlane:
             {"spec": {"expirationSeconds": _TOKEN_SECONDS}},
         )
         return self._write_kubeconfig(f"{namespace}.{service_account}", granted["status"]["token"])
+
+    def second_api_server(self, *flags: str) -> tuple[Process, str]:
+        """Not started yet, and its URL. It shares etcd and credentials with the first, as in a large cluster."""
+        port = self._workspace.free_port()
+        url = f"https://{self._workspace.address}:{port}"
+        command = [*self._api_server_command(port), *flags]
+        return self._workspace.process("second kube-apiserver", command, ready=lambda: answers(f"{url}/readyz")), url
 
     def controller_manager(self) -> Process:
         """Not started yet. It makes pods from workloads."""
@@ -106,13 +114,12 @@ class ControlPlane:
         ]
         return workspace.process("etcd", command, ready=lambda: answers(f"{url}/health"))
 
-    def _api_server(self, etcd_url: str, port: int) -> Process:
-        workspace = self._workspace
-        key = self._write("service-accounts.key", _new_private_key())
+    def _api_server_command(self, port: int) -> list[str]:
+        workspace, key = self._workspace, self._key
         tokens = self._write("tokens.csv", f"{self._token},admin,admin,system:masters\n")
-        command = [
+        return [
             str(find_program("kube-apiserver")),
-            f"--etcd-servers={etcd_url}",
+            f"--etcd-servers={self.etcd_url}",
             f"--bind-address={workspace.address}",
             f"--advertise-address={workspace.address}",
             f"--secure-port={port}",
@@ -129,7 +136,6 @@ class ControlPlane:
             # These wait for controllers that do not run here.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
         ]
-        return workspace.process("kube-apiserver", command, ready=self._is_ready)
 
     def _is_ready(self) -> bool:
         if not answers(f"{self.server}/readyz"):

@@ -4,7 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from yk_shim.sandbox.errors import SandboxError
@@ -54,6 +54,11 @@ class Process:
     def pid(self) -> int:
         return self._started().pid
 
+    @property
+    def exit_code(self) -> int | None:
+        """None while the process runs."""
+        return self._started().poll()
+
     def launch(self) -> None:
         """Like `start`, but returns at once, so that several processes can warm up together."""
         if self.running:
@@ -102,6 +107,16 @@ class Process:
             os.killpg(child.pid, signal.SIGKILL)
         child.stdin.close()
         child.wait()
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """SIGSTOP, then SIGCONT. For the main process alone: a stopped lifeline could not end the group."""
+        child = self._started()
+        child.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            child.send_signal(signal.SIGCONT)
 
     def restart(self) -> None:
         """A crash, then a start."""
