@@ -125,6 +125,14 @@ def test_placeholders_are_adopted_and_only_the_missing_ones_made(cluster):
     assert (created(cluster), held(cluster)) == (1, 3)
 
 
+def test_members_that_came_while_the_scheduler_was_down_find_their_placeholders(cluster):
+    cluster.node(cpu="4")
+    driver(cluster)
+    with cluster.stopped():
+        executors = cluster.pods("executor", 3, app="spark", annotations=MEMBER)
+    assert (cluster.running(executors), cluster.placeholders()) == (executors, [])
+
+
 def test_placeholders_that_nothing_needs_are_deleted_at_a_restart(cluster):
     cluster.node()
     with cluster.stopped():

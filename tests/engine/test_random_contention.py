@@ -143,6 +143,9 @@ class History:
         cluster.fuse = None
         if not cluster.engine.ready:
             cluster.restart()
+        for task in cluster.engine.state.tasks.values():
+            if task.cohort and task.group and not task.placeholder and not task.refused_binds:
+                assert not task.app.gang.placed, f"{task} waits in line beside a placeholder that it could take"
 
     def toggle_spare_node(self):
         cluster = self.cluster

@@ -78,17 +78,15 @@ class Gangs:
         return None
 
     def submit(self, task: Task) -> None:
-        """Send a Pending pod on its way: to wait for its gang, to take over a placeholder, or to the backlog."""
+        """Send a Pending pod on its way: to the backlog, or to wait for its gang and then take over a placeholder."""
         gang = app_of(task).gang
-        if gang is not None and not gang.started:
-            gang.waiting[task] = None
-            self._outbox.tell(task, Forming(gang.size))
-            return
-        task.reason = None
-        if gang is not None and task in gang.members and gang.placeholders.get(task.group):
-            self._replace_placeholder(task, gang)
-        else:
+        if gang is None or (gang.started and task not in gang.members):
             self._enqueue(task)
+            return
+        # Even a started gang's members wait for `settle`: after a restart, their placeholders are found after them.
+        gang.waiting[task] = self._state.restless_gangs[gang] = None
+        if not gang.started:
+            self._outbox.tell(task, Forming(gang.size))
 
     def creation_refused(self, refusal: CreateRefused) -> None:
         gang = self._placeholders.arrived(refusal.namespace, refusal.name)
@@ -125,6 +123,7 @@ class Gangs:
                 self._wind_down(gang)
             elif gang.started:
                 self._timers.cancel((gang, "idle"))
+                self._release_waiting(gang)
             elif gang.is_bound:
                 self._start(gang)
             elif gang.is_complete:
@@ -171,7 +170,7 @@ class Gangs:
             self._placeholders.dismiss(next(iter(spares)), "deleted")
             self._enqueue(member)
             return
-        node = taken.node
+        node, member.reason = taken.node, None
         TASKS.fire(member, "SubmitTask")
         self._state.allocate(member, node)
         member.replaced_placeholder = True
@@ -249,13 +248,17 @@ class Gangs:
     def _release_waiting(self, gang: Gang) -> None:
         waiting, gang.waiting = gang.waiting, {}
         for task in waiting:
-            self.submit(task)
+            if task in gang.members and gang.placeholders.get(task.group):
+                self._replace_placeholder(task, gang)
+            else:
+                self._enqueue(task)
 
     def _resume_creation(self, gang: Gang) -> None:
         gang.paused = False
         self._state.restless_gangs[gang] = None
 
     def _enqueue(self, task: Task) -> None:
+        task.reason = None
         TASKS.fire(task, "SubmitTask")
         self._state.enqueue(task)
 

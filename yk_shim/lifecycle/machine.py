@@ -28,10 +28,18 @@ class SharedMachine:
         for event, sources, target in table:
             machine.add_transition(event, list(sources), target)
         self._events = machine.events
+        # The machine has no callbacks or conditions, so it need be asked only once about each step. Asking it every
+        # time took over a quarter of the engine's work.
+        self._steps: dict[tuple[str, Enum, tuple[str, ...]], tuple[Enum, tuple[str, ...]]] = {}
 
     def fire(self, record: Record, event: str) -> None:
-        try:
-            self._events[event].trigger(record)
-        except MachineError as error:
-            raise InvariantError(f"{record}: {event} in state {record.state.value}, after {record.history}") from error
-        record.history = (*record.history[1 - _HISTORY_KEPT :], event)
+        step = event, record.state, record.history
+        outcome = self._steps.get(step)
+        if outcome is None:
+            try:
+                self._events[event].trigger(record)
+            except MachineError as error:
+                where = f"in state {record.state.value}, after {record.history}"
+                raise InvariantError(f"{record}: {event} {where}") from error
+            outcome = self._steps[step] = record.state, (*record.history[1 - _HISTORY_KEPT :], event)
+        record.state, record.history = outcome
