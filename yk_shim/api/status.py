@@ -60,6 +60,10 @@ class Status:
     writes: Mapping[tuple[str, str], int] = field(default_factory=dict)
     queued_writes: Mapping[str, int] = field(default_factory=dict)
     lists: Mapping[str, int] = field(default_factory=dict)
+    # By resource and change.
+    drift: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    audits: Mapping[str, int] = field(default_factory=dict)
+    accounts_valid: bool = True
     # The journal's counts since the start.
     counts: Mapping[str, int] = field(default_factory=dict)
     latencies: Mapping[str, Latencies] = field(default_factory=dict)

@@ -69,7 +69,7 @@ class Lease:
 
     async def acquire(self, client: ApiClient, on_waiting: Callable[[], None]) -> None:
         """A refusal before any success is raised, since waiting will not mend RBAC or make the namespace."""
-        term: Json | None = None
+        term: Json = {}
         free_at, failures, waited = -math.inf, 0, False
         while True:
             try:
@@ -77,9 +77,9 @@ class Lease:
                 if self._record is not None and self._record["spec"] != term:
                     term = self._record["spec"]
                     free_at = time.monotonic() + self._seconds_to_wait()
-                elif self._record is None and term is not None:
+                elif self._record is None and term:
                     # Its holder may not know yet that it was deleted, and may have renewed it just before.
-                    term, free_at = None, time.monotonic() + term.get("leaseDurationSeconds", self._seconds)
+                    term, free_at = {}, time.monotonic() + term.get("leaseDurationSeconds", self._seconds)
                 if time.monotonic() >= free_at:
                     await self._claim(client)
                     return

@@ -1,13 +1,14 @@
 """Following one kind of object: a paged list, then a watch, for as long as the process lives.
 
-Receivers must act on state, not on transitions: after a new list they see every object again, and the
+Receivers must act on state, not on transitions: after a new list they see each object that differs, and the
 states in between are lost.
 """
 
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Generic, TypeVar
 
 import msgspec
@@ -45,6 +46,17 @@ class _Status(msgspec.Struct):
     message: str = ""
 
 
+class Known(msgspec.Struct, gc=False):
+    namespace: str
+    name: str
+    version: str
+
+
+def is_older(version: str, other: str) -> bool:
+    """Versions of one resource are etcd's revisions. Should a server use others, none counts as older."""
+    return version.isdecimal() and other.isdecimal() and int(version) < int(other)
+
+
 _decode_page = msgspec.json.Decoder(_Page).decode
 _decode_change = msgspec.json.Decoder(_Change).decode
 _decode_metadata = msgspec.json.Decoder(KubeObject).decode
@@ -68,6 +80,7 @@ class Watch(Generic[T]):
         field_selector: str = "",
     ) -> None:
         self.path = path
+        self.resource = path.rpartition("/")[2]
         self.listed = asyncio.Event()
         self.lists = 0
         self.stale_since: float | None = time.monotonic()
@@ -76,22 +89,59 @@ class Watch(Generic[T]):
         self._on_seen, self._on_gone = on_seen, on_gone
         self._timeout_seconds = timeout_seconds
         self._selector = {"fieldSelector": field_selector} if field_selector else {}
-        self._names: dict[str, tuple[str, str]] = {}
-        self._version: str | None = None
+        # By UID, what has been delivered and is not gone.
+        self.known: dict[str, Known] = {}
+        # Where the watch stands; None while it needs a list.
+        self.version: str | None = None
+        self._heard_of: set[str] | None = None
+        self._list_wishes: list[asyncio.Event] = []
+        self._watching: asyncio.Timeout | None = None
         self._failures = 0
 
     async def run(self) -> None:
         """Until cancelled. A refusal of the first list is raised, since waiting will not mend RBAC."""
         while True:
             try:
-                if self._version is None:
+                while self.version is None or self._list_wishes:
                     await self._list()
-                await self._watch()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(None) as self._watching:
+                        try:
+                            await self._watch()
+                        finally:
+                            self._watching = None
             except ClusterError as error:
                 await self._recover(error)
             except msgspec.DecodeError as error:
-                self._version = None
+                self.version = None
                 await self._recover(ClusterError(f"the reply cannot be read: {error}"))
+
+    async def relist(self) -> None:
+        """Returns when a list that began after this call has been delivered. The watch goes on from that list."""
+        self._list_wishes.append(wish := asyncio.Event())
+        if self._watching is not None and not self._watching.expired():
+            self._watching.reschedule(0)
+        await wish.wait()
+
+    async def pages(self) -> AsyncIterator[tuple[str, list[msgspec.Raw]]]:
+        """One snapshot, each page with the snapshot's version."""
+        # No resourceVersion: any other choice may miss recent binds.
+        params = {"limit": str(_PAGE_SIZE), **self._selector}
+        while True:
+            page = _decode_page(await self._client.request("GET", self.path, params=params, seconds=70))
+            yield page.metadata.resource_version, page.items or []
+            if not page.metadata.next_page:
+                return
+            params["continue"] = page.metadata.next_page
+
+    @contextmanager
+    def noting_changes(self) -> Iterator[set[str]]:
+        """Gives a set that collects the UID of each change that arrives."""
+        self._heard_of = set()
+        try:
+            yield self._heard_of
+        finally:
+            self._heard_of = None
 
     async def _recover(self, error: ClusterError) -> None:
         status = error.status if isinstance(error, ApiError) else None
@@ -99,7 +149,7 @@ class Watch(Generic[T]):
             raise ClusterError(f"{error}; grant the roles of the Helm chart to this account") from error
         # The first means that our version is too old; the second that it is ahead of a restored etcd.
         if status == 410 or "Too large resource version" in str(error):
-            self._version = None
+            self.version = None
         self.stale_since = self.stale_since or time.monotonic()
         self._failures += 1
         delay = retry_delay(self._failures, error, first=0.4, longest=10.0)
@@ -107,25 +157,23 @@ class Watch(Generic[T]):
         await asyncio.sleep(delay)
 
     async def _list(self) -> None:
-        # No resourceVersion: any other choice may miss recent binds.
-        params = {"limit": str(_PAGE_SIZE), **self._selector}
+        self.version, wishes, snapshot = None, len(self._list_wishes), ""
         present: set[str] = set()
-        while True:
-            page = _decode_page(await self._client.request("GET", self.path, params=params, seconds=70))
-            present.update(self._deliver(item).uid for item in page.items or ())
-            if not page.metadata.next_page:
-                break
-            params["continue"] = page.metadata.next_page
+        async for version, items in self.pages():
+            present.update(self._deliver(item, listed=True).uid for item in items)
+            snapshot = version
         # Only a complete list shows what was deleted while we were not watching.
-        for uid in [uid for uid in self._names if uid not in present]:
+        for uid in [uid for uid in self.known if uid not in present]:
             self._forget(uid)
-        self._version = page.metadata.resource_version
+        self.version = snapshot
         self.lists += 1
         self.stale_since = None
         self.listed.set()
+        for _ in range(wishes):
+            self._list_wishes.pop(0).set()
 
     async def _watch(self) -> None:
-        seconds, started, version = self._timeout_seconds(), time.monotonic(), self._version
+        seconds, started, version = self._timeout_seconds(), time.monotonic(), self.version
         params = {
             "watch": "true",
             "resourceVersion": version or "",
@@ -142,7 +190,7 @@ class Watch(Generic[T]):
                 for line in filter(None, lines):
                     self._apply(_decode_change(line))
                 await asyncio.sleep(0)  # Buffered chunks arrive without suspending, which would starve the loop.
-        if self._version == version and time.monotonic() - started < 0.5:
+        if self.version == version and time.monotonic() - started < 0.5:
             raise ClusterError("the connection was closed at once")
         self._failures = 0
 
@@ -156,22 +204,29 @@ class Watch(Generic[T]):
             metadata = _decode_metadata(change.object).metadata
             if change.type == "DELETED":
                 self._forget(metadata.uid)
-        self._version = metadata.resource_version
+        if self._heard_of is not None:
+            self._heard_of.add(metadata.uid)
+        self.version = metadata.resource_version
         self._failures = 0
 
-    def _deliver(self, raw: msgspec.Raw) -> ObjectMeta:
+    def _deliver(self, raw: msgspec.Raw, *, listed: bool = False) -> ObjectMeta:
+        seen: T | None
         try:
             seen = self._decode(raw)
+            metadata = seen.metadata
         except msgspec.ValidationError as error:
-            metadata = _decode_metadata(raw).metadata
+            seen, metadata = None, _decode_metadata(raw).metadata
             log.error("skipping %s/%s of %s: %s", metadata.namespace, metadata.name, self.path, error)
-            return metadata
-        metadata = seen.metadata
-        self._names[metadata.uid] = metadata.namespace, metadata.name
-        self._on_seen(seen)
+        if listed and (known := self.known.get(metadata.uid)):
+            if known.version == metadata.resource_version:
+                return metadata
+            if is_older(metadata.resource_version, known.version):
+                self._forget(metadata.uid)  # etcd was restored. Receivers assume that, say, a bind is never undone.
+        self.known[metadata.uid] = Known(metadata.namespace, metadata.name, metadata.resource_version)
+        if seen is not None:
+            self._on_seen(seen)
         return metadata
 
     def _forget(self, uid: str) -> None:
-        if uid in self._names:
-            namespace, name = self._names.pop(uid)
-            self._on_gone(ObjectMeta(name=name, namespace=namespace, uid=uid))
+        if known := self.known.pop(uid, None):
+            self._on_gone(ObjectMeta(name=known.name, namespace=known.namespace, uid=uid))

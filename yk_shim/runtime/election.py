@@ -92,7 +92,7 @@ def _seat(listening_on: str) -> str:
     So whoever finds its own seat in the Lease knows that the holder is dead, as after a container's restart.
     """
     try:
-        kernel, network = Path("/proc/sys/kernel/random/boot_id").read_text(), os.readlink("/proc/self/ns/net")
+        kernel, network = Path("/proc/sys/kernel/random/boot_id").read_text(), Path("/proc/self/ns/net").readlink()
     except OSError:
         return ""
     return hashlib.sha256(f"{kernel} {network} {socket.gethostname()} {listening_on}".encode()).hexdigest()[:32]

@@ -25,12 +25,13 @@ from yk_shim.kube.writer import Writer
 from yk_shim.model.events import Gone, Seen, Synced
 from yk_shim.model.objects import DisruptionBudget, KubeObject, Namespace, Node, Pod, PriorityClass
 from yk_shim.model.storage import STORAGE_KINDS
+from yk_shim.runtime.audit import Audit
 from yk_shim.runtime.configuration import Configuration
 from yk_shim.runtime.driver import Driver
 from yk_shim.runtime.election import Election, candidate_at
 from yk_shim.runtime.process import until_signal
 from yk_shim.runtime.rest import LoopDoor, follow_events, keep_records
-from yk_shim.runtime.status import CensusTaker, as_candidate, status_of
+from yk_shim.runtime.status import CensusTaker, as_candidate, status_of, with_audit
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +63,7 @@ class Scheduler:
         self._status = Status(time.monotonic())
 
     async def run(self, listener: socket.socket) -> None:
-        """Until SIGTERM or SIGINT. Raises ClusterError if the cluster cannot be read at the start, or the Lease is lost."""
+        """Until SIGTERM or SIGINT. Raises ClusterError if the cluster cannot be read at first, or the Lease is lost."""
         server = HttpServer()
         rest = rest_api(self._source, LoopDoor(asyncio.get_running_loop()), server.extra_thread)
         app = create_app(lambda: self._status, rest)
@@ -103,8 +104,9 @@ class Scheduler:
         )
         watches = [self._watch(client, *watched) for watched in _WATCHED]
         self._watches = [*config_maps.watches, *watches]
+        audit = Audit(driver.engine.state, self._watches, lambda: configuration.settings.audit_interval)
         async with asyncio.TaskGroup() as tasks:
-            for job in (self._publish(), self._census.run(), configuration.run(), config_maps.run()):
+            for job in (self._publish(audit), self._census.run(), configuration.run(), config_maps.run()):
                 tasks.create_task(job)
             tasks.create_task(follow_events(self._source))
             tasks.create_task(keep_records(self._source, self._not_scheduling))
@@ -114,6 +116,9 @@ class Scheduler:
                 self._election = election = Election(self._credentials, lease)
                 tasks.create_task(election.supervise())
                 await election.won.wait()
+                if election.waited:
+                    await asyncio.gather(*(watch.relist() for watch in config_maps.watches))
+                    await configuration.settled()
             # The cluster is listed only now, so the view holds all that the last leader wrote.
             settings = configuration.settings
             if configuration.in_force is not None:
@@ -124,6 +129,7 @@ class Scheduler:
             for watch in watches:
                 await watch.listed.wait()
             driver.post(Synced())
+            tasks.create_task(audit.run())
             log.info("scheduling for the cluster at %s", self._credentials.server)
 
     def _watch(self, client: ApiClient, kind: type[KubeObject], path: str, field_selector: str) -> Watch[Any]:
@@ -143,8 +149,9 @@ class Scheduler:
     def _watch_timeout(self) -> int:
         return self._configuration.settings.watch_timeout
 
-    async def _publish(self) -> None:
+    async def _publish(self, audit: Audit) -> None:
         while True:
             status = status_of(self._driver, self._census.latest, self._configuration, self._watches, self._writer)
+            status = with_audit(status, audit)
             self._status = as_candidate(status, self._election) if self._election else status
             await asyncio.sleep(_PUBLISH_SECONDS)

@@ -14,6 +14,7 @@ from yk_shim.kube.watch import Watch
 from yk_shim.kube.writer import BIND, EVENT, RANKS, STATUS, VOLUME, Writer
 from yk_shim.model.resources import PODS
 from yk_shim.model.text import printable
+from yk_shim.runtime.audit import Audit
 from yk_shim.runtime.census import take_census
 from yk_shim.runtime.configuration import Configuration
 from yk_shim.runtime.driver import Driver
@@ -83,7 +84,7 @@ def status_of(
     stale = f"the view of {path} has been out of date for {seconds:.0f} s" if lost else None
     lists: Counter[str] = Counter()
     for watch in watches:
-        lists[watch.path.rpartition("/")[2]] += watch.lists
+        lists[watch.resource] += watch.lists
     waiting, placed = state.queues.root.pending.get(PODS, 0), state.queues.root.account.used.get(PODS, 0)
     return Status(
         published=now,
@@ -105,6 +106,16 @@ def status_of(
         counts=dict(state.journal.counts),
         latencies=driver.stopwatch.latencies(),
         census=census,
+    )
+
+
+def with_audit(status: Status, audit: Audit) -> Status:
+    return replace(
+        status,
+        unhealthy=audit.fault or status.unhealthy,
+        drift=dict(audit.drift),
+        audits=dict(audit.outcomes),
+        accounts_valid=audit.fault is None,
     )
 
 

@@ -3,14 +3,31 @@ groups:
   - name: yk-shim-scheduler
     rules:
       - alert: YkShimSchedulerNotReady
-        expr: absent(yk_shim_ready == 1)
+        expr: absent(yk_shim_ready == 1 and yk_shim_leader == 1)
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: No scheduler is ready.
+          summary: No scheduler is leading and ready.
           description: >-
-            The scheduler is down, is not scraped, has no usable configuration or has lost sight of the cluster, so new
-            pods may stay Pending. Its /readyz and its log give the cause.
+            The scheduler is down, is not scraped, has no usable configuration, cannot get the Lease or has lost sight
+            of the cluster, so new pods may stay Pending. Its /readyz and its log give the cause.
+      - alert: YkShimSeveralLeaders
+        expr: sum(yk_shim_leader) > 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: More than one scheduler is placing pods.
+          description: >-
+            {{ $value }} schedulers lead, so nodes and queues can be overfilled. Look for one that runs with
+            service.leaderElection=false or in another namespace, unless two jobs scrape the same pod.
+      - alert: YkShimDrift
+        expr: sum by (resource) (increase(yk_shim_drift_total[1h])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: The scheduler's view of the cluster had drifted, and was repaired.
+          description: >-
+            A watch of {{ $labels.resource }} missed changes. That is expected after etcd is restored; otherwise look at
+            whatever stands between the scheduler and the API server.
       - alert: YkShimConfigInvalid
         expr: min(yk_shim_config_valid) == 0
         for: 5m

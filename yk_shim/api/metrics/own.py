@@ -25,3 +25,8 @@ def own_metrics(status: Status) -> Iterator[Metric]:
     yield counter("yk_shim_writes", "Writes to the API server.", ["kind", "outcome"], status.writes)
     yield gauge("yk_shim_writes_queued", "Writes that wait to be sent.", ["kind"], status.queued_writes)
     yield counter("yk_shim_lists", "Full lists; more than one means a lost watch.", ["resource"], status.lists)
+    yield counter("yk_shim_audits", "Comparisons with the API server.", ["outcome"], status.audits)
+    yield counter(
+        "yk_shim_drift", "Changes that a watch missed and an audit found.", ["resource", "change"], status.drift
+    )
+    yield gauge("yk_shim_accounts_valid", "0 once a total differs from its pods.", [], {(): status.accounts_valid})

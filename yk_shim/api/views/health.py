@@ -41,6 +41,11 @@ def check_health(engine: Engine, stale: str | None) -> Work[Health]:
     return Health(all(result.succeeded for result in results), results)
 
 
+def wrong_totals(state: State) -> Faults:
+    yield from _queue_totals(state)
+    yield from _node_totals(state)
+
+
 def _errors(state: State, stale: str | None) -> Faults:
     yield stale
     for task in list(state.tasks.values()):
