@@ -11,6 +11,7 @@ from rich.console import Console
 from benchmarks.bind_rate import backlog_1000, backlog_5000, bind_rate
 from benchmarks.constraints import anti_affinity, spread, unrelated_pods
 from benchmarks.engine import engine
+from benchmarks.failover import failover
 from benchmarks.gang_start import gang_start
 from benchmarks.metrics import metrics
 from benchmarks.preemption import preemption
@@ -28,6 +29,7 @@ CASES: dict[str, Callable[[float, Console], None]] = {
     "backlog-5000": backlog_5000,
     "latency": latency,
     "restart": restart,
+    "failover": failover,
     "size-limit": size_limit,
     "churn": churn,
     "anti-affinity": anti_affinity,

@@ -1,15 +1,18 @@
 """Two schedulers and one Lease. How long a failover takes is measured by `python -m benchmarks failover`."""
 
+import asyncio
 import json
-import os
-import signal
 import threading
+import time
 import urllib.request
 
 import pytest
 
 from e2e.proxy import Proxy
-from yk_shim.kube.lease import NAME
+from yk_shim.kube.client import ApiClient
+from yk_shim.kube.credentials import Credentials
+from yk_shim.kube.fenced import FencedClient
+from yk_shim.kube.lease import NAME, Candidate, Lease, LeaseLostError
 from yk_shim.sandbox.errors import SandboxError
 from yk_shim.sandbox.objects import pod
 from yk_shim.sandbox.probes import answers, fetch, metric
@@ -55,6 +58,10 @@ def large(name):
     return pod(name, cpu="1")
 
 
+def opener(*handlers):
+    return urllib.request.build_opener(urllib.request.ProxyHandler({}), *handlers)
+
+
 def leads(url):
     return metric(url, "yk_shim_leader") == 1 and answers(f"{url}/readyz")
 
@@ -89,7 +96,7 @@ def test_a_standby_writes_nothing_and_takes_over_at_sigterm_knowing_every_bind(l
 def test_a_standby_answers_rest_for_the_leader_and_metrics_for_itself(leading, namespace):
     release = leading(NEVER_RUNS_OUT)
     standby, url = standby_of(release)
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{url}/ws/v1/events/stream") as stream:
+    with opener().open(f"{url}/ws/v1/events/stream") as stream:
         assert "InstanceUUID" in json.loads(stream.readline())
         namespace.create(large("first"))
         assert any(namespace.name.encode() in line for line in stream)
@@ -121,27 +128,6 @@ def test_a_restarted_container_does_not_wait_for_its_own_lease_and_a_stranger_do
     assert not leads(url)
 
 
-def test_a_leader_that_wakes_after_its_time_writes_nothing_and_ends(leading, proxy, namespace):
-    release, spy = leading(SHORT), proxy()
-    sleeper, url = standby_of(release, spy.kubeconfig)
-    release.scheduler.kill()
-    wait_until(lambda: leads(url), "a takeover after kill -9")
-
-    os.kill(sleeper.pid, signal.SIGSTOP)
-    for name in ("first", "second"):
-        namespace.create(large(name))  # The sleeper will find these unbound in its watch.
-    release.scheduler.start()
-    namespace.wait_bound("second")
-    spy.calls.clear()
-    os.kill(sleeper.pid, signal.SIGCONT)
-
-    wait_until(lambda: not sleeper.running, "the old leader to end")
-    assert [request for request in spy.requests if request[0] != "GET" and "/leases" not in request[1]] == []
-    assert sleeper.stop() == 1
-    assert "lost the Lease" in sleeper.log()
-    assert "Traceback" not in sleeper.log()
-
-
 def test_the_lease_is_released_only_after_the_last_write(leading, proxy, namespace, api):
     release, spy = leading(NEVER_RUNS_OUT), proxy()
     leader, url = standby_of(release, spy.kubeconfig)
@@ -168,6 +154,39 @@ def test_the_lease_is_released_only_after_the_last_write(leading, proxy, namespa
     assert (released["holderIdentity"], released["leaseDurationSeconds"]) == ("", 1)
 
 
+def test_a_standby_takes_over_after_kill_9(leading, namespace):
+    release = leading(SHORT)
+    standby_of(release)
+
+    release.scheduler.kill()
+    namespace.create(large("first"))
+
+    namespace.wait_bound("first")
+
+
+def test_no_write_leaves_a_client_after_the_deadline(sandbox, namespace):
+    async def write_until_fenced():
+        credentials, lease = Credentials(sandbox.control_plane.kubeconfig), Lease(namespace.name, Candidate("me"), 3)
+        async with ApiClient(credentials) as own, FencedClient(credentials, lease.check) as client:
+            await lease.acquire(own, lambda: None)
+            await client.request("POST", namespace.pods_path, pod("in-time"))
+            await asyncio.sleep(lease.deadline - time.monotonic() + 0.01)
+            with pytest.raises(LeaseLostError):
+                await client.request("POST", namespace.pods_path, pod("too-late"))
+
+    asyncio.run(write_until_fenced())
+    assert [each["metadata"]["name"] for each in namespace.pods()] == ["in-time"]
+
+
+def test_the_lease_has_a_priority_level_of_its_own(leading, sandbox, api):
+    leading(SHORT)
+    account = Credentials(sandbox.control_plane.kubeconfig_for(NAMESPACE, "yunikorn-admin"))
+    level = api.get("/apis/flowcontrol.apiserver.k8s.io/v1/prioritylevelconfigurations/leader-election")
+    request = urllib.request.Request(account.server + LEASE, headers=account.headers)
+    with opener(urllib.request.HTTPSHandler(context=account.ssl_context)).open(request) as reply:
+        assert reply.headers["X-Kubernetes-PF-PriorityLevel-UID"] == level["metadata"]["uid"]
+
+
 def test_a_leader_outlasts_an_edit_and_a_deletion_of_the_lease_but_not_another_holder(leading, api):
     release = leading(SHORT)
     holder = api.get(LEASE)["spec"]["holderIdentity"]
@@ -183,7 +202,9 @@ def test_a_leader_outlasts_an_edit_and_a_deletion_of_the_lease_but_not_another_h
     # A time far ahead would keep a follower waiting for ever if it read it.
     api.patch(LEASE, {"spec": {"holderIdentity": "someone", "renewTime": "2099-01-01T00:00:00.000000Z"}})
     wait_until(lambda: not release.scheduler.running, "the leader to end")
+    assert release.scheduler.stop() == 1
     assert "it was taken by someone" in release.scheduler.log()
+    assert "Traceback" not in release.scheduler.log()
     wait_until(lambda: leads(url), "the takeover")
 
 

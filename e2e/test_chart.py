@@ -85,6 +85,13 @@ def test_it_lints_renders_the_same_each_time_and_has_the_programs_defaults(helm,
     assert container_of(objects, WEBHOOK)["image"] == f"yk-shim:{__version__}"
 
 
+def test_two_schedulers_are_spread_and_not_evicted_together(render):
+    objects = render()
+    scheduler, budget = (objects[kind, "yunikorn-scheduler"]["spec"] for kind in ("Deployment", "PodDisruptionBudget"))
+    assert (scheduler["replicas"], budget["maxUnavailable"], budget["selector"]) == (2, 1, scheduler["selector"])
+    assert scheduler["template"]["spec"]["topologySpreadConstraints"][0]["labelSelector"] == scheduler["selector"]
+
+
 def test_w11_two_replicas_are_not_evicted_together(render):
     objects = render()
     webhook, budget = (objects[kind, WEBHOOK]["spec"] for kind in ("Deployment", "PodDisruptionBudget"))
