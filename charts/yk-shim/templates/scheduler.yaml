@@ -53,7 +53,7 @@ spec:
             # Where a standby reaches the leader.
             - name: POD_IP
               valueFrom:
-                fieldRef: {fieldPath: status.podIP}
+                fieldRef: {apiVersion: v1, fieldPath: status.podIP}
           args: [scheduler, "--listen=0.0.0.0:9080", {{ quote $election }}]
           ports:
             - name: http1
