@@ -131,7 +131,8 @@ class Rig:
         return [pod for pod in self.namespace.real_pods() if objects.node_of(pod) and invariants.is_live(pod)]
 
     def wait_bound(self, count):
-        return wait_until(lambda: pods if len(pods := self.bound()) == count else None, f"{count} pods to be bound")
+        wait_until(lambda: len(self.bound()) == count, f"{count} pods to be bound")
+        return self.bound()
 
     def wait_seen(self, pod):
         wait_until(lambda: uid_of(pod) in str(self.scheduler.rest("applications/active")), f"{name_of(pod)} to be seen")

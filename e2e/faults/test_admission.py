@@ -21,6 +21,7 @@ from yk_shim.sandbox.release import NAMESPACE
 from yk_shim.sandbox.waiting import wait_until
 
 DEPLOYMENTS = f"/apis/apps/v1/namespaces/{NAMESPACE}/deployments"
+OURS = f"/api/v1/namespaces/{NAMESPACE}"
 REASON = "PodInconsistentMetadata"
 under_fail = pytest.mark.parametrize("chart", [pytest.param((FAIL,), id="Fail")])
 each_outage = pytest.mark.parametrize("outage", ["stopped", pytest.param("slow", marks=pytest.mark.slow)])
@@ -38,17 +39,16 @@ class MountedToken:
         self.replace()
 
     def replace(self):
-        base = f"/api/v1/namespaces/{NAMESPACE}"
-        old, self._secret = self._secret, self._api.create(f"{base}/secrets", {"metadata": {"generateName": "token-"}})
+        old, self._secret = self._secret, self._api.create(f"{OURS}/secrets", {"metadata": {"generateName": "token-"}})
         bound_to = {"apiVersion": "v1", "kind": "Secret", "name": self._secret["metadata"]["name"]}
         granted = self._api.create(
-            f"{base}/serviceaccounts/{self._account}/token", {"spec": {"boundObjectRef": bound_to}}
+            f"{OURS}/serviceaccounts/{self._account}/token", {"spec": {"boundObjectRef": bound_to}}
         )
         fresh = self._file.with_suffix(".new")
         fresh.write_text(granted["status"]["token"])
         fresh.replace(self._file)
         if old:
-            self._api.delete(f"{base}/secrets/{old['metadata']['name']}")
+            self._api.delete(f"{OURS}/secrets/{old['metadata']['name']}")
 
 
 @pytest.mark.slow
@@ -91,22 +91,31 @@ def webhook_is(outage, rig):
 
 
 def assert_our_own_pods_and_the_repairs_get_in(api):
-    for name in ("yunikorn-scheduler", "yunikorn-admission-controller"):
-        change = {"spec": {"template": {"metadata": {"annotations": {"restarted": "now"}}}}}
-        edited = api.send(
-            "PATCH", f"{DEPLOYMENTS}/{name}", change, params=DRY_RUN, content_type="application/merge-patch+json"
-        ).json()
-        template = edited["spec"]["template"]
-        metadata = {"name": name, "labels": template["metadata"]["labels"]}
-        replica_set = {"metadata": metadata, "spec": {"selector": edited["spec"]["selector"], "template": template}}
-        api.send("POST", f"/apis/apps/v1/namespaces/{NAMESPACE}/replicasets", replica_set, params=DRY_RUN)
-        own_pod = template | {"metadata": metadata}
-        stored = api.send("POST", f"/api/v1/namespaces/{NAMESPACE}/pods", own_pod, params=DRY_RUN).json()
-        assert stored["spec"]["schedulerName"] == "default-scheduler"
+    """Side by side, since each waits out a slow webhook twice."""
 
-    api.send("POST", "/api/v1/namespaces/kube-system/pods", pod("network"), params=DRY_RUN)
-    config_map = {"metadata": {"name": "yunikorn-configs"}}
-    api.send("POST", f"/api/v1/namespaces/{NAMESPACE}/configmaps", config_map, params=DRY_RUN)
+    def dry_run(method, path, body):
+        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        return api.send(method, path, body, params=DRY_RUN, content_type=content_type).json()
+
+    own_pods, repairs = [], []
+    with ThreadPoolExecutor(8) as pool:
+        for name in ("yunikorn-scheduler", "yunikorn-admission-controller"):
+            spec = api.get(f"{DEPLOYMENTS}/{name}")["spec"]
+            template = spec["template"]
+            metadata = {"name": name, "labels": template["metadata"]["labels"]}
+            restart = {"spec": {"template": {"metadata": {"annotations": {"restarted": "now"}}}}}
+            replica_set = {"metadata": metadata, "spec": {"selector": spec["selector"], "template": template}}
+            own_pods.append(pool.submit(dry_run, "POST", f"{OURS}/pods", template | {"metadata": metadata}))
+            repairs += [
+                ("PATCH", f"{DEPLOYMENTS}/{name}", restart),
+                ("POST", f"/apis/apps/v1/namespaces/{NAMESPACE}/replicasets", replica_set),
+            ]
+        repairs += [
+            ("POST", "/api/v1/namespaces/kube-system/pods", pod("network")),
+            ("POST", f"{OURS}/configmaps", {"metadata": {"name": "yunikorn-configs"}}),
+        ]
+        list(pool.map(lambda repair: dry_run(*repair), repairs))
+    assert [each.result()["spec"]["schedulerName"] for each in own_pods] == ["default-scheduler"] * 2
 
 
 @pytest.mark.parametrize("chart", [pytest.param((), id="Ignore")])
@@ -129,9 +138,7 @@ def test_17_the_webhook_is_out_and_keeps_pods_out(rig, outage):
     with webhook_is(outage, rig), ThreadPoolExecutor() as pool:
         # The label alone is no way in, and neither is the namespace.
         labelled = pool.submit(verdict, rig.namespace, pod("other", labels={"app": "yunikorn"}))
-        beside_us = pool.submit(
-            rig.api.send, "POST", f"/api/v1/namespaces/{NAMESPACE}/pods", pod("other"), params=DRY_RUN
-        )
+        beside_us = pool.submit(rig.api.send, "POST", f"{OURS}/pods", pod("other"), params=DRY_RUN)
         assert_our_own_pods_and_the_repairs_get_in(rig.api)
         assert labelled.result() == "failed call"
         with pytest.raises(ApiError, match="failed calling webhook"):

@@ -1,6 +1,7 @@
 """Faults 5, 6, 12 and 15: the control plane dies, stalls or throttles, or the leader does, with the Lease at stake."""
 
 import itertools
+import json
 import math
 import time
 from collections import defaultdict
@@ -37,10 +38,11 @@ def test_05_the_api_server_is_killed_under_load(rig):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("election", ["true", "false"], ids=["it-loses-the-lease", "without-election"])
+@pytest.mark.parametrize("election", [True, False], ids=["it-loses-the-lease", "without-election"])
 def test_06_etcd_stands_still_for_40_s(rig, election):
     scheduler = rig.scheduler
-    scheduler.start(f"--set=service.leaderElection={election}")
+    if not election:
+        scheduler.start("--set=service.leaderElection=false")
     rig.add_node(cpu="10")
     binds = rig.hold(BINDS)
     rig.submit(10)
@@ -52,12 +54,26 @@ def test_06_etcd_stands_still_for_40_s(rig, election):
         binds.open()
         for _ in range(40):
             time.sleep(1)
-            if election == "false":
+            if not election:
                 assert scheduler.rest("node/node-1")["allocations"] == promised
-        assert scheduler.process.running == (election == "false")
+        assert scheduler.process.running != election
     rig.wait_recovered(lambda: len(rig.bound()) == 10)
     rig.check()
-    assert election == "true" or rig.proxy.matching("rival/binding") == []
+    assert election or rig.proxy.matching("rival/binding") == []
+
+
+def test_06_a_storage_error_that_is_dressed_as_a_conflict_keeps_the_room(rig):
+    """The API server's answer to a Binding when etcd fails under it. That write may still commit."""
+    message = 'Operation cannot be fulfilled on pods/binding "first": rpc error: code = Unavailable'
+    rig.add_node(cpu="1")
+    binds = rig.hold(BINDS)
+    rig.namespace.create(member("first"))
+    binds.wait_held()
+    rig.namespace.create(member("rival"))
+    rig.namespace.wait_unscheduled("rival", "Unschedulable")
+    binds.open((409, {}, json.dumps({"reason": "Conflict", "message": message}).encode()))
+    rig.check()
+    assert [call.path.split("/")[-2] for call in rig.proxy.matching(BINDS)] == ["first", "first"]
 
 
 def test_12_every_other_write_is_throttled(rig):
