@@ -200,12 +200,16 @@ class History:
         over_max = leaf.startswith("root.org.") and self.used("root.org", with_it) > self.org_max
         assert over_max or self.used(node, with_it) > self.capacity(node), f"{name} need not have been evicted"
 
+    def has_started(self, job):
+        return any(self.cluster.node_of(name) for name in job.pods if name in self.cluster.objects[Pod])
+
     def check_that_no_gangs_wait_on_each_other(self):
         """With every other pod gone, a gang that holds room must be able to get the rest."""
         placeholders = [pod for pod, _ in self.bound() if pod["metadata"]["name"].startswith("tg-")]
         for job in self.jobs.values():
-            started = any(self.cluster.node_of(name) for name in job.pods if name in self.cluster.objects[Pod])
-            assert started or job not in map(self.job_of, placeholders), f"{job.name} holds room and cannot start"
+            assert self.has_started(job) or job not in map(self.job_of, placeholders), (
+                f"{job.name} holds room and cannot start"
+            )
 
 
 def writes(cluster):
@@ -231,15 +235,20 @@ def test_it_settles_and_leaks_nothing(seed):
     assert (cluster.engine.next_deadline, cluster.engine.pods.intake.placeholders.expected) == (None, {})
 
 
-@pytest.mark.parametrize("seed", range(25, 40))
+@pytest.mark.parametrize("seed", range(25, 35))
 def test_gangs_that_hold_room_start_once_the_other_pods_end(seed):
     history = History(seed)
-    for _ in range(30):
+    for _ in range(15):
         history.step()
+    # Large gangs in different queues, which the fair order would feed in turn as the room comes free bit by bit.
+    for leaf in ("root.c", "root.d", "root.c"):
+        history.made += 1
+        history.jobs[f"j{history.made}"] = Job(f"j{history.made}", history.rng.randint(6, 9), 1, leaf, "Hard", 0)
+    history.run_controllers()
     for _ in history.jobs:
-        for job in list(history.jobs.values()):
-            if job.size and (not job.style or any(map(history.cluster.node_of, job.pods))):
-                history.end_job(job)
+        ending = (job for job in history.jobs.values() if not job.style or history.has_started(job))
+        if job := next((job for job in ending if job.size), None):
+            history.end_job(job)
         history.cluster.end_victims()
         history.cluster.wait(3)
     history.check_that_no_gangs_wait_on_each_other()

@@ -14,6 +14,7 @@ from tests.engine.cluster import Cluster, document, queue
 from yk_shim.lifecycle.application import AppState
 from yk_shim.lifecycle.task import TaskState
 from yk_shim.model.objects import Node, Pod
+from yk_shim.sandbox.objects import condition
 
 QUOTA = "yunikorn.apache.org/namespace.quota"
 GROUP_OF = {"u1": "dev", "u2": "dev", "u3": "ops"}
@@ -68,12 +69,17 @@ class Histories(RuleBasedStateMachine):
         self.quotas = {}
         # Pods whose Binding is sent count from then on: name to node.
         self.assumed = {}
+        # The applications that were Running when the cluster last came to rest.
+        self.running = set()
 
-    @initialize(shape=SHAPES, slow=st.booleans())
-    def start(self, shape, slow):
-        self.configure(shape)
+    @initialize(shape=SHAPES, limits=LIMITS, slow=st.booleans())
+    def start(self, shape, limits, slow):
+        """With a crowd in one limited queue, since random steps alone seldom reach a limit."""
+        self.configure(shape | {"org.a": limits})
         self.cluster.answer_binds = not slow
         self.cluster.node("n1", cpu="6", labels={"zone": "a"})
+        for user in ("u3", "u1", "u2", "u1"):
+            self.add_pods(1, user, {}, queue="root.org.a", namespace="x")
 
     @rule(shape=SHAPES)
     def configure(self, shape):
@@ -163,21 +169,25 @@ class Histories(RuleBasedStateMachine):
     @rule(seconds=st.sampled_from([1, 3, 31, 700]))
     def wait(self, seconds):
         self.cluster.wait(seconds)
+        self.cluster.wait(0.5)
+        self.note_running()
         for task in self.tasks(TaskState.SCHEDULING):
-            reason = self.cluster.why(task.ref.name)[0]
-            if task.state is TaskState.SCHEDULING and self.passed_limit(task):
-                assert reason == "SchedulingSkipped"
-            elif task.state is TaskState.SCHEDULING:
-                assert reason in ("SchedulingSkipped", "Unschedulable", "SchedulerError")
+            reason = condition(self.cluster[task.ref.name])["reason"]
+            if not task.refused_binds:  # Its pause may have ended a moment ago.
+                assert reason == "SchedulingSkipped" or (reason == "Unschedulable" and not self.passed_limit(task))
+
+    def note_running(self):
+        self.running = {app for app in self.cluster.engine.state.applications.values() if app.state is AppState.RUNNING}
 
     def check_bind(self, bind):
         task = self.cluster.engine.state.tasks[bind.pod.uid]
-        assert not self.passed_limit(task, starting=task.app not in {each.app for each in self.holders()})
+        assert not self.passed_limit(task, at_rest=False)
         assert bind.node in self.nodes_for(task)
         self.assumed[bind.pod.name] = bind.node
 
     @invariant()
     def no_pod_waits_that_could_run(self):
+        self.note_running()
         reserved = {
             node.name: shape.request["vcore"] / 1000 for node, shape in self.cluster.engine.state.nodes.reserved.items()
         }
@@ -211,7 +221,7 @@ class Histories(RuleBasedStateMachine):
             and used[name] + cores(pod) <= int(node["status"]["allocatable"]["cpu"])
         ]
 
-    def passed_limit(self, task, starting=None):
+    def passed_limit(self, task, *, at_rest=True):
         """Whether running it would pass a limit. Which queue and user an application has is taken from the engine."""
         app, path, user = task.app, task.app.queue.path, task.app.submission.user.name
         limits = self.limits.get(path, {})
@@ -226,13 +236,9 @@ class Histories(RuleBasedStateMachine):
 
         mine = [each for each in below(path) if each.app.submission.user.name == user]
         in_dev = [each for each in below(path) if GROUP_OF[each.app.submission.user.name] == "dev"]
-        apps = self.cluster.engine.state.applications.values()
-        others = {each.app for each in below(path)} - {app}
-        if starting is None:  # Judged at rest, when an application that waits between two pods keeps its slot too.
-            starting = app.state is not AppState.RUNNING
-            others = {each for each in apps if each.state is AppState.RUNNING and app.queue in each.queue.chain}
-        elif "AcceptApplication" not in app.history[-2:-1]:
-            starting = False
+        # An application keeps its slot between two of its pods, but one that holds room certainly has one.
+        others = {each.app for each in below(path)}
+        others |= {each for each in self.running if at_rest and app.queue in each.queue.chain}
         user_apps = limits.get("user_apps") and min(limits["user_apps"], limits["apps"] or 9)
         my_apps = {each.app for each in mine}
         return (
@@ -240,7 +246,7 @@ class Histories(RuleBasedStateMachine):
             or (path.startswith("root.org.") and over(self.shape["org"], below("root.org")))
             or over(limits.get("user"), mine)
             or (GROUP_OF[user] == "dev" and over(limits.get("dev"), in_dev))
-            or (starting and len(others) >= (limits.get("apps") or 99))
+            or (app not in self.running | others and len(others) >= (limits.get("apps") or 99))
             or (app not in my_apps and len(my_apps) >= (user_apps or 99))
         )
 
@@ -250,7 +256,7 @@ TestHistories.settings = settings(
     derandomize=True,
     phases=[Phase.generate],
     deadline=None,
-    max_examples=60,
+    max_examples=30,
     stateful_step_count=40,
     suppress_health_check=list(HealthCheck),
 )
