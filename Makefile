@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt
+# Each worker has a control plane of its own, which the tests of one file share.
+WORKERS ?= -n 2 --dist loadfile
 
 .PHONY: demo test check lint unit e2e faults soak differential bench docs format clean
 
@@ -20,10 +22,10 @@ lint: $(VENV)/dev.installed
 	$(BIN)/lint-imports
 
 unit: $(VENV)/dev.installed
-	$(BIN)/pytest -q tests
+	$(BIN)/pytest -q $(WORKERS) tests
 
 e2e: $(VENV)/dev.installed
-	$(BIN)/pytest -q e2e -m "not slow"
+	$(BIN)/pytest -q $(WORKERS) e2e -m "not slow"
 
 # All 20 faults of docs/faults.md, the slow ones too.
 faults: $(VENV)/dev.installed
@@ -45,6 +47,7 @@ bench: $(VENV)/demo.installed
 
 docs: $(VENV)/demo.installed
 	$(BIN)/python -m yk_shim.config.reference > docs/settings.md
+	$(BIN)/python -m benchmarks.chart docs/performance.md > docs/bind-rate.svg
 
 format: $(VENV)/dev.installed
 	$(BIN)/ruff format .
