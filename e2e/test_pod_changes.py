@@ -115,6 +115,15 @@ def test_a_bind_overtakes_creations_that_hang(proxy, namespace):
     assert (outcomes, answers) == (["ok"] * 51, [BindDone(other.uid, "node-1")])
 
 
+def test_a_bind_overtakes_those_of_a_gang(proxy, namespace):
+    *gang, other = [ref(namespace.create(pod(name))) for name in [*map("member-{}".format, range(40)), "other"]]
+    bound = threading.Event()
+    proxy.fault = lambda method, path: FORBIDDEN if "member" in path and not bound.wait(20) else None
+    binds = [Bind(each, "node-1", {}, of_gang=each is not other) for each in (*gang, other)]
+    outcomes, answers = write(proxy, *binds, on_answer=lambda answer: bound.set())
+    assert (outcomes, answers[0]) == (["ok"] * 41, BindDone(other.uid, "node-1"))
+
+
 def test_a_deletion_is_repeated_even_when_the_pod_looks_gone(proxy, namespace):
     failed = ref(namespace.create(pod("failed")))
     faults = iter([BROKEN, FORBIDDEN])

@@ -2,7 +2,7 @@
 
 Each rank has workers of its own, so a hanging event never takes a bind's place, and a lower rank starts nothing
 while a higher one has a queue. A pod has one write in flight, and a newer one replaces the one that waits.
-Creations, deletions and evictions of pods rank with the binds, and go on beside them.
+Creations, deletions, evictions and the binds of gangs rank with the other binds, and go on beside them.
 Writes to claims and volumes stand outside the order: they neither wait for a rank nor hold one up.
 """
 
@@ -37,8 +37,10 @@ from yk_shim.model.events import BindDone, BindRefused, BindStalled, CreateRefus
 log = logging.getLogger(__name__)
 
 BIND, STATUS, EVENT, VOLUME = "bind", "status", "event", "volume"
-_WORKERS = {BIND: 32, CREATE: 16, DELETE: 16, EVICT: 8, STATUS: 8, EVENT: 8, VOLUME: 8}
-RANKS = tuple(_WORKERS)
+RANKS = (BIND, CREATE, DELETE, EVICT, STATUS, EVENT, VOLUME)
+# It has a queue and workers of its own, but is counted as BIND.
+_GANG_BIND = "gang bind"
+_WORKERS = {BIND: 32, _GANG_BIND: 16, CREATE: 16, DELETE: 16, EVICT: 8, STATUS: 8, EVENT: 8, VOLUME: 8}
 EVENTS_KEPT = 20_000
 _EVENT_TRIES = 3
 _VOLUME_TRIES = 5
@@ -57,6 +59,10 @@ class _PodWrite:
     def rank(self) -> str:
         return BIND if isinstance(self.effect, Bind) else STATUS
 
+    @property
+    def lane(self) -> str:
+        return _GANG_BIND if isinstance(self.effect, Bind) and self.effect.of_gang else self.rank
+
 
 class Writer:
     def __init__(self, client: ApiClient, throttle: Throttle, answer: Callable[[Answer], None]) -> None:
@@ -64,12 +70,14 @@ class Writer:
         self._instance = f"yk-shim-{socket.gethostname()}"[:128]
         # Each pod's latest unfinished write: queued, in flight, or waiting to be repeated.
         self._latest: dict[str, _PodWrite] = {}
-        self._queued: dict[str, OrderedDict[str, _PodWrite]] = {BIND: OrderedDict(), STATUS: OrderedDict()}
+        self._queued: dict[str, OrderedDict[str, _PodWrite]] = {
+            lane: OrderedDict() for lane in (BIND, _GANG_BIND, STATUS)
+        }
         self._in_flight: set[str] = set()
         self._events: deque[tuple[RecordEvent, float]] = deque()
         # By the claim's UID, so a newer choice replaces one that waits.
         self._choices: OrderedDict[str, ReserveVolume | SelectNode] = OrderedDict()
-        self._workers: dict[str, set[asyncio.Task[None]]] = {rank: set() for rank in RANKS}
+        self._workers: dict[str, set[asyncio.Task[None]]] = {rank: set() for rank in _WORKERS}
         self._logged_at = dict.fromkeys(RANKS, float("-inf"))
         self._crashes: list[Exception] = []
         self._crashed = asyncio.Event()
@@ -77,7 +85,15 @@ class Writer:
         self.outcomes: Counter[tuple[str, str]] = Counter()
         self._changes = PodChanges(client, throttle, Reports(self.outcomes, answer, self._note_failure, self._staff))
 
+    @property
+    def binds_ahead(self) -> int:
+        """How many binds that of the next pod to be placed would wait for."""
+        return len(self._queued[BIND])
+
     def queued(self, rank: str) -> int:
+        return self._length(rank) + (self._length(_GANG_BIND) if rank == BIND else 0)
+
+    def _length(self, rank: str) -> int:
         if rank in self._changes.queued:
             return len(self._changes.queued[rank])
         if rank == VOLUME:
@@ -113,7 +129,7 @@ class Writer:
 
     def _drop_unsent(self, uid: str) -> None:
         if write := self._latest.pop(uid, None):
-            self._queued[write.rank].pop(uid, None)
+            self._queued[write.lane].pop(uid, None)
 
     async def close(self, seconds: float) -> None:
         """Go on writing for at most this long."""
@@ -128,21 +144,21 @@ class Writer:
     def _enqueue(self, write: _PodWrite) -> None:
         uid = write.effect.pod.uid
         if self._latest.get(uid) is write and uid not in self._in_flight:
-            self._queued[write.rank][uid] = write
+            self._queued[write.lane][uid] = write
 
     def _repeat(self, write: _PodWrite) -> None:
         self._enqueue(write)
         self._staff()
 
     def _due_ranks(self) -> list[str]:
-        due = [rank for rank in (BIND, CREATE, DELETE, EVICT) if self.queued(rank)]
-        due = due or [rank for rank in (STATUS, EVENT) if self.queued(rank)][:1]
+        due = [rank for rank in (BIND, _GANG_BIND, CREATE, DELETE, EVICT) if self._length(rank)]
+        due = due or [rank for rank in (STATUS, EVENT) if self._length(rank)][:1]
         return [*due, VOLUME] if self._choices else due
 
     def _staff(self) -> None:
         for rank in () if self._closed else self._due_ranks():
             workers = self._workers[rank]
-            for _ in range(min(self.queued(rank), _WORKERS[rank] - len(workers))):
+            for _ in range(min(self._length(rank), _WORKERS[rank] - len(workers))):
                 workers.add(asyncio.create_task(self._work(rank)))
 
     async def _work(self, rank: str) -> None:
@@ -185,7 +201,14 @@ class Writer:
             if is_transient(error):
                 raise
             # An earlier try of ours whose answer was lost, or someone else, may have bound the pod.
-            node = await writes.node_of(self._client, bind.pod)
+            pod = await writes.read_pod(self._client, bind.pod.namespace, bind.pod.name)
+            node = ""
+            if pod is not None and pod.metadata.uid == bind.pod.uid:
+                node = pod.spec.node_name
+                # The API server reports any failure of etcd during a bind as a conflict, and that write may yet commit.
+                in_storage = error.status == 409 and "pods/binding" in error.message
+                if in_storage and not node and not pod.metadata.deletion_timestamp:
+                    raise ClusterError(error.message) from error
             self.outcomes[BIND, "ok" if node else "refused"] += 1
             self._answer(BindDone(bind.pod.uid, node) if node else BindRefused(bind.pod.uid, error.message))
         else:

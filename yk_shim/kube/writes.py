@@ -36,12 +36,6 @@ async def post_binding(client: ApiClient, bind: Bind) -> None:
     await client.request("POST", f"{_pod_path(bind.pod)}/binding", binding)
 
 
-async def node_of(client: ApiClient, ref: Ref) -> str:
-    """Empty when the pod is unbound, gone, or replaced by another of its name."""
-    pod = await read_pod(client, ref.namespace, ref.name)
-    return pod.spec.node_name if pod and pod.metadata.uid == ref.uid else ""
-
-
 async def read_pod(client: ApiClient, namespace: str, name: str) -> Pod | None:
     try:
         return msgspec.json.decode(await client.request("GET", f"/api/v1/namespaces/{namespace}/pods/{name}"), type=Pod)

@@ -18,9 +18,12 @@ class Ref:
 
 @dataclass(frozen=True, slots=True)
 class Bind:
+    """`of_gang` for a placeholder and for the member that replaces one: those are decided by the hundred."""
+
     pod: Ref
     node: str
     annotations: Mapping[str, str]
+    of_gang: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable
 
 from yk_shim.engine.engine import SLICE, Engine, Event
-from yk_shim.kube.writer import BIND, Writer
+from yk_shim.kube.writer import Writer
 from yk_shim.model.effects import Effect
 from yk_shim.model.events import Gone
 from yk_shim.model.objects import Pod
@@ -55,7 +55,7 @@ class Driver:
             if not events:
                 caught_up = self.now()
             behind = bool(events) and self.now() - caught_up < _LONGEST_CATCH_UP
-            held_back = writer.queued(BIND) >= _BINDS_AHEAD
+            held_back = writer.binds_ahead >= _BINDS_AHEAD
             writer.submit(self.step(batch, self.now(), 0 if behind or held_back else SLICE))
             if events or (not held_back and engine.has_work()):
                 await asyncio.sleep(0)
