@@ -89,4 +89,4 @@ def test_a_bad_configuration_changes_nothing_and_is_shown(release, namespace, ad
 
 def test_sigterm_stops_it_cleanly(release):
     assert release.scheduler.stop() == 0
-    assert release.scheduler.log().splitlines()[-1].endswith("stopping")
+    assert release.scheduler.log().splitlines()[-1].endswith("released the Lease yk-shim-scheduler")
