@@ -74,6 +74,7 @@ class Cluster:
         self.evicted = []
         self.on_evict = lambda name: None
         self.refusal = None
+        self.delete_placeholders = True
         self._versions = itertools.count(1)
         self._inbox = []
         self._configured = Configured(read_settings({}), load_queues(document()))
@@ -238,7 +239,7 @@ class Cluster:
         elif isinstance(effect, CreatePod):
             self._create(effect)
         elif isinstance(effect, DeletePod):
-            if effect.pod.name in self.objects[Pod]:
+            if self.delete_placeholders and effect.pod.name in self.objects[Pod]:
                 self._remove(effect.pod.name, Pod)
         elif isinstance(effect, Evict):
             self._evict(effect.pod)

@@ -46,6 +46,19 @@ def test_members_take_over_placeholders_within_the_quota_of_one(cluster):
     assert order == [Bind] * 3 + [DeletePod, Bind] * 3
 
 
+def test_room_that_changes_hands_is_counted_once_and_until_the_placeholder_has_gone(cluster):
+    cluster.node(cpu="3")
+    cluster.delete_placeholders = False
+    job(cluster, "a", 1, "2")
+    cluster.pod("beside")
+    cluster.delete("a-0")
+    cluster.pod("after")
+    [placeholder] = cluster.placeholders()
+    assert cluster.running() == [placeholder, "beside"]
+    cluster.delete(placeholder)
+    assert cluster.node_of("after")
+
+
 def test_room_is_kept_for_members_that_come_later(cluster):
     cluster.node(cpu="4")
     driver(cluster)

@@ -38,6 +38,8 @@ class State:
         self.protections = Protections()
         # The UIDs of the pods on nodes, anyone's, that are on their way out.
         self.leaving: dict[str, None] = {}
+        # The whole size of each of those whose successor is already charged for part of its room.
+        self._lent: dict[str, Resources] = {}
         self.forming_gangs: dict[Gang, None] = {}
         # Those that have changed since the engine last looked at them.
         self.restless_gangs: dict[Gang, None] = {}
@@ -83,10 +85,22 @@ class State:
             self.leaving[uid] = None
         self.chronicle.occupied(Change.ADD, node, uid, request)
 
+    def lend(self, uid: str, amounts: Resources) -> None:
+        """Stop counting this much of a leaving pod's room. Counted twice, it would make the node look full."""
+        resident = self.nodes.residents[uid]
+        rest = {name: left for name, held in resident.request.items() if (left := held - amounts.get(name, 0)) > 0}
+        self.occupy(resident.pod, rest, leaving=True)
+        self._lent[uid] = resident.request
+
+    def reclaim(self, uid: str) -> None:
+        if whole := self._lent.pop(uid, None):
+            self.occupy(self.nodes.residents[uid].pod, whole, leaving=True)
+
     def vacate(self, uid: str) -> None:
         if resident := self.nodes.residents.get(uid):
             self.nodes.move_out(uid)
             self.leaving.pop(uid, None)
+            self._lent.pop(uid, None)
             self.chronicle.occupied(Change.REMOVE, resident.node, uid, resident.request)
 
     def open_application(self, submission: Submission, first: Task) -> Application:

@@ -175,6 +175,7 @@ class Gangs:
         self._state.allocate(member, node)
         member.replaced_placeholder = True
         self._placeholders.dismiss(taken, "replaced")
+        self._state.lend(taken.ref.uid, member.request)
         self._handovers.begin([member], {taken.ref.uid})
 
     def _keep_time(self, gang: Gang) -> None:

@@ -72,6 +72,7 @@ class Handovers:
     def _end(self, handover: _Handover) -> list[Task]:
         self._timers.cancel(handover)
         for uid in handover.awaited:
+            self._state.reclaim(uid)
             del self._by_awaited[uid][handover]
             if not self._by_awaited[uid]:
                 del self._by_awaited[uid]

@@ -78,7 +78,8 @@ class Pods:
 
     def _bind(self, task: Task) -> None:
         task.reason, app = None, app_of(task)
-        self._outbox.put(Bind(task.ref, task.node, {keys.BOUND_APP_ID: app.id, keys.BOUND_QUEUE: app.queue.path}))
+        annotations = {keys.BOUND_APP_ID: app.id, keys.BOUND_QUEUE: app.queue.path}
+        self._outbox.put(Bind(task.ref, task.node, annotations, of_gang=task.placeholder or task.replaced_placeholder))
 
     def bind_answered(self, answer: BindDone | BindRefused | BindStalled) -> None:
         task = self._state.tasks.get(answer.uid)
