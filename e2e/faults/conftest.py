@@ -27,7 +27,7 @@ def chart():
 
 
 @pytest.fixture
-def rig(sandbox, scheduler, namespace, chart):
+def rig(sandbox, scheduler, namespace, chart, request):
     install(sandbox, *chart)
     if scheduler.process is None or not scheduler.process.running or scheduler.flags:
         scheduler.kill()
@@ -41,8 +41,6 @@ def rig(sandbox, scheduler, namespace, chart):
     finally:
         rig.close()
         sandbox.release.kill()
-        print("The scheduler's last writes:", *_described(scheduler.proxy.matching(_WRITES)[-40:]), sep="\n")
-
-
-def _described(calls):
-    return (f"{call.at:.3f} {call.method} {call.path} {call.status}" for call in calls)
+        calls = scheduler.proxy.matching(_WRITES)[-40:]
+        lines = (f"{call.at:.3f} {call.method} {call.path} {call.status}" for call in calls)
+        request.node.add_report_section("teardown", "last writes", "\n".join(lines))
