@@ -22,7 +22,8 @@ from yk_shim.model.text import quoted
 
 T = TypeVar("T")
 
-_RETRY_SECONDS = 5.0
+# A search that fails has looked at every node.
+_RETRY_SECONDS, _RETRY_DOUBLINGS = 5.0, 2
 # With many lines that find no plan, the first must rest long enough for the last to get a turn.
 _RETRY_SECONDS_PER_LINE = 0.25
 _SPARED_SECONDS = 300.0
@@ -38,11 +39,13 @@ class Preemption:
         self._state, self._outbox, self._timers = state, outbox, timers
         self._handovers, self._stopwatch = handovers, stopwatch
         self._retry_at: dict[Line, float] = {}
+        self._failures: dict[Line, int] = {}
         self._over_since: dict[Queue, float] = {}
 
     def review(self, lines: list[Line]) -> Iterator[None]:
         """Yields between slices of a search. A timer is all that it needs to ask for another review."""
         self._retry_at = {line: at for line, at in self._retry_at.items() if line.size}
+        self._failures = {line: count for line, count in self._failures.items() if line.size}
         self._enforce_quotas()
         due = [line for line in lines if self._rights(line) and self._is_due(line)]
         capacity, plans = self._state.nodes.capacity, 0
@@ -50,7 +53,7 @@ class Preemption:
             while plans < _PLANS_PER_REVIEW and self._rights(line) and self._is_due(line):
                 plans += 1
                 if not (yield from self._timed(self._attempt(line))):
-                    self._retry_at[line] = self._timers.now + max(_RETRY_SECONDS, len(due) * _RETRY_SECONDS_PER_LINE)
+                    self._rest(line, len(due))
                     plans += _PLANS_PER_FAILURE
                     break
         if plans >= _PLANS_PER_REVIEW:
@@ -83,6 +86,12 @@ class Preemption:
             self._timers.wake((line, "preemption"), left)
         return left <= 0
 
+    def _rest(self, line: Line, rivals: int) -> None:
+        failures = self._failures.get(line, 0)
+        self._failures[line] = failures + 1
+        seconds = max(_RETRY_SECONDS * 2 ** min(failures, _RETRY_DOUBLINGS), rivals * _RETRY_SECONDS_PER_LINE)
+        self._retry_at[line] = self._timers.now + seconds
+
     def _attempt(self, line: Line) -> Generator[None, None, bool]:
         tasks, planner = self._planner(line)
         suggestion = (yield from planner.search()) if planner else None
@@ -93,6 +102,7 @@ class Preemption:
         if plan is None:
             self._timers.wake((line, "preemption"), _RETRY_SECONDS)  # The cluster changed under the search.
             return False
+        self._failures.pop(line, None)
         self._carry_out(plan, line)
         return True
 

@@ -46,7 +46,7 @@ class Review:
         self._told: dict[Line, _Told] = {}
         self._wanted = False
         self._rest_until = 0.0
-        self._work: Iterator[None] | None = None
+        self._work: Iterator[bool | None] | None = None
 
     @property
     def has_work(self) -> bool:
@@ -67,17 +67,20 @@ class Review:
                 return
             self._wanted, self._work = False, self._review()
         for _ in range(units):
-            if next(self._work, self) is self:
+            fills_step = next(self._work, self)
+            if fills_step is self:
                 self._work = None
+            if fills_step:
                 return
 
-    def _review(self) -> Iterator[None]:
-        """Yields after each unit of work. The cluster may change at every yield."""
+    def _review(self) -> Iterator[bool | None]:
+        """Yields after each unit of work, and True after one that is enough for a step. The cluster may change at every yield."""
         yield from self._gangs.review()
         lines = [line for line in self._state.backlog.lines.values() if line.parked_on is not None]
         lines.sort(key=lambda line: (-line.shape.priority, line.head.created, line.head.arrival))
         self._told = {line: told for line, told in self._told.items() if line.size}
-        yield from self._preemption.review(lines)
+        for _ in self._preemption.review(lines):
+            yield True
         diagnoser, short_of_nodes, rewrites = Diagnoser(self._state.nodes), {}, 0
         for line in lines:
             if line.parked_on is not None:

@@ -20,7 +20,7 @@ from yk_shim.model.resources import Resources
 
 # Once a plain plan is known, this many are compared; fewer for each member of a gang.
 _PLANS_COMPARED, _PLANS_PER_MEMBER = 32, 2
-_STEPS_PER_SLICE = 8
+_STEPS_PER_SLICE = 6
 _PODS_PER_STEP = 32
 
 
@@ -152,6 +152,11 @@ class Planner:
         candidates = [
             each for each in map(draft.candidate, node.residents.values()) if each and (evict or not each.task)
         ]
+        # Most nodes fail here, before any move is tried.
+        for resource in _room_shortfall(node, task.request):
+            offered = sum(each.resident.request.get(resource, 0) for each in candidates)
+            if node.free(resource) + offered < task.request[resource]:
+                return None
         for candidate in draft.cheapest_first(candidates):
             if not (short := _room_shortfall(node, task.request)):
                 break
