@@ -74,7 +74,7 @@ class Review:
                 return
 
     def _review(self) -> Iterator[bool | None]:
-        """Yields after each unit of work, and True after one that is enough for a step. The cluster may change at every yield."""
+        """Yields after each unit of work; True if it is enough for a step. The cluster may change at every yield."""
         yield from self._gangs.review()
         lines = [line for line in self._state.backlog.lines.values() if line.parked_on is not None]
         lines.sort(key=lambda line: (-line.shape.priority, line.head.created, line.head.arrival))

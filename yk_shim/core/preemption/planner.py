@@ -144,7 +144,7 @@ class Planner:
 
     def _clear(self, task: Task, shape: Shape, node: NodeRecord, *, evict: bool) -> list[Candidate] | None:
         """Take as few of the node's pods as let the task in. If no choice does, take none and return None."""
-        draft, taken = self._draft, []
+        draft = self._draft
         if node.object is None or not self._nodes.static_mask(shape)[node.row]:
             return None
         if self._fits(task, node):
@@ -152,11 +152,24 @@ class Planner:
         candidates = [
             each for each in map(draft.candidate, node.residents.values()) if each and (evict or not each.task)
         ]
-        # Most nodes fail here, before any move is tried.
-        for resource in _room_shortfall(node, task.request):
-            offered = sum(each.resident.request.get(resource, 0) for each in candidates)
-            if node.free(resource) + offered < task.request[resource]:
-                return None
+        if not _could_free(node, task.request, candidates):
+            return None
+        taken = self._take_until_it_fits(task, node, candidates)
+        if not self._fits(task, node):
+            draft.withdraw(taken)
+            return None
+        # The last one taken was needed; the dearest of the others gets the first chance to stay.
+        for candidate in taken[-2::-1]:
+            draft.give_back(candidate)
+            if self._fits(task, node):
+                taken.remove(candidate)
+            else:
+                draft.take(candidate)
+        return taken
+
+    def _take_until_it_fits(self, task: Task, node: NodeRecord, candidates: list[Candidate]) -> list[Candidate]:
+        """First those that have what is short, then any, in case one of them breaks a rule between pods."""
+        draft, taken = self._draft, []
         for candidate in draft.cheapest_first(candidates):
             if not (short := _room_shortfall(node, task.request)):
                 break
@@ -169,16 +182,6 @@ class Planner:
                     break
                 draft.take(candidate)
                 taken.append(candidate)
-        if not self._fits(task, node):
-            draft.withdraw(taken)
-            return None
-        # The last one taken was needed; the dearest of the others gets the first chance to stay.
-        for candidate in taken[-2::-1]:
-            draft.give_back(candidate)
-            if self._fits(task, node):
-                taken.remove(candidate)
-            else:
-                draft.take(candidate)
         return taken
 
     def _fits(self, task: Task, node: NodeRecord) -> bool:
@@ -230,6 +233,14 @@ class Planner:
                 overfull = any(node.used.get(name, 0) > node.capacity.get(name, 0) for name in requested.get(node, ()))
                 if overfull or self._quota_shortfall():
                     draft.take(candidate)
+
+
+def _could_free(node: NodeRecord, request: Resources, candidates: list[Candidate]) -> bool:
+    """Most nodes fail this, which costs far less than trying the moves."""
+    return all(
+        node.free(name) + sum(each.resident.request.get(name, 0) for each in candidates) >= request[name]
+        for name in _room_shortfall(node, request)
+    )
 
 
 def _room_shortfall(node: NodeRecord, request: Resources) -> set[str]:
