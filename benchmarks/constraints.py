@@ -103,6 +103,8 @@ def _engine(nodes: list[Json], unrelated: int) -> Engine:
     cluster = [msgspec.convert({"metadata": {"name": "bench"}}, Namespace), *(msgspec.convert(n, Node) for n in nodes)]
     engine, configured = Engine(), Configured(Settings(), load_queues(document([{"name": "default"}])))
     engine.step([configured, *map(Seen, cluster), *map(Seen, running), Synced()], _NOW)
+    while not engine.ready:
+        engine.step([], _NOW)
     return engine
 
 

@@ -105,7 +105,7 @@ def test_a_queue_shows_its_limits_and_usage_under_both_names(cluster):
         assert scrape.by("state", f"{name}_resource", resource="apps", **labels) == {"maxRunningApps": 3}
         assert scrape.nonzero("state", f"{name}_app", **labels) == {"running": 2, "accepted": 3}
     root = scrape.by("state", "yunikorn_queue_resource", queue="root", resource="vcore")
-    assert root == {"allocated": 2000, "pending": 3000, "max": 8000}
+    assert root == {"allocated": 2000, "pending": 3000, "preempting": 0, "max": 8000}
     assert not scrape.by("state", "yunikorn_queue_app", queue="root.org")
 
 

@@ -52,6 +52,8 @@ class Examiner:
     def __init__(self, manifests):
         self.engine = Engine()
         self.tell(_CONFIGURED, *map(seen, manifests), Synced())
+        while not self.engine.ready:
+            self.tell()
 
     def tell(self, *events):
         self.engine.step(events, NOW, attempts=0)

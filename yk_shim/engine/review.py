@@ -66,8 +66,9 @@ class Review:
             if not self.has_work:
                 return
             self._wanted, self._work = False, self._review()
+        work = self._work
         for _ in range(units):
-            fills_step = next(self._work, self)
+            fills_step = next(work, self)
             if fills_step is self:
                 self._work = None
             if fills_step:
@@ -88,7 +89,7 @@ class Review:
                 if line.parked_on is not line.gang and (count := diagnosis.lacking_only_a_node(line)):
                     short_of_nodes[line] = count
                 rewrites += yield from self._tell(line, diagnosis)
-                yield
+                yield False
 
         timers, changes = self._timers, self._reservations.changes
         revise_at = self._reservations.revise(short_of_nodes, timers.now)
