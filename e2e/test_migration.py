@@ -56,6 +56,8 @@ def shell(sandbox, tmp_path):
         return result.stdout
 
     sandbox.release.uninstall()
+    # Where an earlier test ran the controllers, the chart's Deployments got pods, which the guide would wait for.
+    shell(f"kubectl --namespace {NAMESPACE} delete replicasets,pods --all --grace-period=0 --force --wait=false")
     yield shell
     shell(f"helm uninstall yunikorn --namespace {NAMESPACE} --ignore-not-found")
     sandbox.release.uninstall()

@@ -64,14 +64,15 @@ def test_a_restart_while_victims_end_evicts_no_more(cluster):
     assert (len(cluster.evicted), bool(cluster.node_of("asker"))) == (1, True)
 
 
-def test_a_victim_that_was_marked_before_a_restart_is_chosen_again(cluster):
+@pytest.mark.parametrize("marked", ["hog-0", "hog-1"], ids=["the-first-of-its-application", "another"])
+def test_a_victim_that_was_marked_before_a_restart_is_chosen_again(cluster, marked):
     cluster.configure(document(due(0, "hog"), due(4, "asker")))
     cluster.node(cpu="3")
-    cluster.pods("hog", 3, queue="hog")
-    cluster.edit("hog-1", status={"conditions": [{"type": "DisruptionTarget", "status": "True"}]})
+    cluster.pods("hog", 3, app="hog", queue="hog")
+    cluster.edit(marked, status={"conditions": [{"type": "DisruptionTarget", "status": "True"}]})
     cluster.pod("asker", queue="asker")
     cluster.wait(DELAY + 1)
-    assert cluster.evicted == ["hog-1"]
+    assert cluster.evicted == [marked]
 
 
 @pytest.mark.parametrize(

@@ -57,6 +57,12 @@ def is_stuck(resident: Resident, now: float) -> bool:
     return stamp is not None and now >= datetime.fromisoformat(stamp).timestamp() + _STUCK_AFTER_SECONDS
 
 
+def _is_marked(task: Task) -> bool:
+    """As a victim, before a restart cut its eviction short. It goes first whatever it is: another would make two."""
+    condition = task.pod.condition("DisruptionTarget")
+    return condition is not None and condition.status == "True"
+
+
 class Draft:
     """Change it only inside `with draft.pretence`."""
 
@@ -125,14 +131,14 @@ class Draft:
         task = candidate.task
         if task is None:
             return Harm(), False, 0, 0.0, 0
-        # Marked, but not deleted before a restart: choosing another would harm two.
-        marked = (condition := task.pod.condition("DisruptionTarget")) is not None and condition.status == "True"
-        return self._harm(candidate), not marked, task.pod.spec.priority, -task.created, -task.arrival
+        return self._harm(candidate), not _is_marked(task), task.pod.spec.priority, -task.created, -task.arrival
 
     def _harm(self, candidate: Candidate) -> Harm:
         task = candidate.task
         if task is None:
             return Harm()
+        if _is_marked(task):
+            return Harm(pods=1)
         return Harm(
             broken_budgets=any(self._drawn[uid] >= allowed for uid, allowed in candidate.budgets.items()),
             opted_out=candidate.opted_out,
