@@ -22,6 +22,7 @@ from yk_shim.model.effects import Bind, Effect
 from yk_shim.model.events import BindDone, Seen, Synced
 from yk_shim.model.objects import Namespace, Node, Pod
 from yk_shim.runtime.driver import EVENTS_PER_SLICE, Driver
+from yk_shim.runtime.memory import tune_collector
 from yk_shim.sandbox import objects
 
 _NODES = 5000
@@ -99,6 +100,7 @@ def loaded_driver(nodes: int, queues: str) -> Driver:
         for number in range(nodes)
     ]
     namespace = Seen(msgspec.convert({"metadata": {"name": "bench"}}, Namespace))
+    tune_collector()
     driver = Driver()
     driver.step([Configured(Settings(), load_queues(queues)), namespace, *cluster, Synced()], driver.now(), 0)
     return driver

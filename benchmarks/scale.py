@@ -32,7 +32,6 @@ from yk_shim.model.effects import Bind
 from yk_shim.model.events import Gone, Seen
 from yk_shim.model.objects import Pod
 from yk_shim.runtime.driver import Driver
-from yk_shim.runtime.memory import tune_collector
 from yk_shim.runtime.rest import LoopDoor
 from yk_shim.sandbox import objects
 
@@ -95,7 +94,6 @@ def _pass_through(nodes: int, count: int) -> list[tuple[int, float]]:
 
 
 def _driver(nodes: int) -> Driver:
-    tune_collector()
     return loaded_driver(nodes, document([{"name": f"team-{number}"} for number in range(_QUEUES)]))
 
 

@@ -166,7 +166,8 @@ class State:
         """Whatever the limits say: the cycle has checked them, and a pod that is bound is a fact."""
         app = app_of(task)
         self.ledger.charge(app, task, node)
-        self.backlog.remove(task)
+        was_in_line = task.cohort is not None
+        self.backlog.remove(task)  # After the charge, so that it ranks the application by what it now holds.
         self._count_leaving(task, 1)
         if app.gang is not None:
             app.gang.waiting.pop(task, None)
@@ -174,7 +175,7 @@ class State:
                 app.gang.placed[task] = None
         if app.state is AppState.ACCEPTED and not task.placeholder:
             self._fire(app, "RunApplication")
-        else:
+        elif not was_in_line or app.counted_in is not app.accounts:
             self._holdings_changed(app)
 
     def release(self, task: Task) -> None:

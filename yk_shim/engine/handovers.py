@@ -91,5 +91,5 @@ class Handovers:
             for uid in [task.ref.uid, *waiting]:
                 pretence.remove(uid)
             shape = nodes.shape_of(task.pod, task.request)
-            has_room = all(node.free(resource) >= amount for resource, amount in shape.demands)
-            return has_room and bool(nodes.static_mask(shape)[node.row]) and nodes.meets_needs(shape, node)
+            allowed = bool(nodes.static_mask(shape)[node.row])
+            return allowed and node.has_room(task.request) and nodes.meets_needs(shape, node)

@@ -54,7 +54,7 @@ def _check_nodes(nodes: Nodes) -> None:
             _same(f"attainable {resource} of {name}", table.attainable[resource][record.row], attainable)
     _check_counts(nodes)
     best = min(filter(None, table.records), key=lambda record: (table.preference(record), record.name), default=None)
-    _same("the preferred node", table.best(table.present), best)
+    _same("the preferred node", (table.best(table.present), table.favourite()), (best, best))
 
 
 def _check_counts(nodes: Nodes) -> None:

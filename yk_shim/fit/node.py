@@ -33,3 +33,6 @@ class NodeRecord:
     def free(self, resource: str) -> int:
         """Never negative, although others can overfill a node."""
         return max(0, self.capacity.get(resource, 0) - self.used.get(resource, 0))
+
+    def has_room(self, request: Resources) -> bool:
+        return all(self.free(resource) >= amount for resource, amount in request.items())

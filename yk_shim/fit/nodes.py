@@ -130,7 +130,12 @@ class Nodes:
         return rules.meets_needs(self.scene, shape, node.row)
 
     def choose(self, shape: Shape, pod: Pod) -> NodeRecord | None:
-        return self.table.best(preferences.preferred(self.scene, shape, pod, self.fitting(shape)))
+        scores = list(preferences.scores_of(self.scene, shape, pod))
+        # A plain pod usually fits the node that the policy likes best, and then no other need be looked at.
+        node = None if scores or shape.needs else self.table.favourite()
+        if node and node not in self.reserved and self.static_mask(shape)[node.row] and node.has_room(shape.request):
+            return node
+        return self.table.best(preferences.preferred(scores, self.fitting(shape)))
 
     def explain(self, shape: Shape) -> NoNode:
         counts = rules.causes(self.scene, shape)

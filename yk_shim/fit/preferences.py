@@ -21,10 +21,10 @@ Scores = NDArray[np.number]
 _TAINT_WEIGHT, _AFFINITY_WEIGHT, _SPREAD_WEIGHT = 3, 2, 2
 
 
-def preferred(scene: Scene, shape: Shape, pod: Pod, fitting: Mask) -> Mask:
+def preferred(weighted: list[tuple[int, Scores]], fitting: Mask) -> Mask:
     """Those of the fitting nodes that the pod likes best."""
     total: Scores | None = None
-    for weight, scores in _scores(scene, shape, pod):
+    for weight, scores in weighted:
         among = scores[fitting]
         if len(among) and (span := among.max() - among.min()):
             scaled = scores * (weight / span)
@@ -32,8 +32,8 @@ def preferred(scene: Scene, shape: Shape, pod: Pod, fitting: Mask) -> Mask:
     return fitting if total is None else fitting & (total >= total[fitting].max() - 1e-9)
 
 
-def _scores(scene: Scene, shape: Shape, pod: Pod) -> Iterator[tuple[int, Scores]]:
-    """Higher is better."""
+def scores_of(scene: Scene, shape: Shape, pod: Pod) -> Iterator[tuple[int, Scores]]:
+    """For each kind of preference that the pod has, its weight and every node's score. Higher is better."""
     soft_taints = scene.table.cached(("soft taints", shape.constraints_key), lambda: _untolerated(scene, shape))
     if soft_taints is not None:
         yield _TAINT_WEIGHT, -soft_taints

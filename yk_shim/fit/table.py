@@ -86,7 +86,7 @@ class NodeTable:
 
     def remove(self, record: NodeRecord) -> None:
         self.records[record.row] = None
-        self.present[record.row] = False
+        self.present[record.row], self._order[record.row] = False, _LAST
         self._spare_rows.append(record.row)
         record.row = -1
         self._results.clear()
@@ -136,6 +136,12 @@ class NodeTable:
         """A resource that no node offers has no column."""
         return columns[resource] >= amount if resource in columns else np.zeros_like(self.present)
 
+    def favourite(self) -> NodeRecord | None:
+        """The node that the policy prefers of all."""
+        if self._name_ranks is None:
+            self._rebuild_order()
+        return self.records[int(self._order.argmin())] if self.records else None
+
     def best(self, mask: Mask) -> NodeRecord | None:
         """The node in the mask that the policy prefers; ties go by name."""
         if not len(mask):
@@ -168,7 +174,7 @@ class NodeTable:
         self.records += [None] * _GROWTH
         self._spare_rows += reversed(range(size, size + _GROWTH))
         self.present = np.pad(self.present, (0, _GROWTH))
-        self._order = np.pad(self._order, (0, _GROWTH))
+        self._order = np.pad(self._order, (0, _GROWTH), constant_values=_LAST)
         for columns in (self.free, self.attainable, self.capacity):
             for resource, column in columns.items():
                 columns[resource] = np.pad(column, (0, _GROWTH))

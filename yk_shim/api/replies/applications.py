@@ -54,7 +54,6 @@ class Request(Reply, kw_only=True):
     wait_reason: WaitReason | None = None
     placeholder: bool = False
     task_group_name: str = ""
-    triggered_preemption: bool = False
 
 
 class Allocation(Reply, kw_only=True):

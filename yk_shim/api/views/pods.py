@@ -9,7 +9,7 @@ from yk_shim.core.records import Task
 from yk_shim.fit.node import Resident
 from yk_shim.fit.shape import is_daemon
 from yk_shim.model.objects import Pod
-from yk_shim.model.reasons import UNSCHEDULABLE, Awaiting, NoNode, OverQuota, Reason, TooManyApplications
+from yk_shim.model.reasons import UNSCHEDULABLE, NoNode, OverQuota, Reason, TooManyApplications
 
 
 def request(task: Task, now: float) -> Request:
@@ -28,7 +28,6 @@ def request(task: Task, now: float) -> Request:
         triggered_scale_up=reason is not None and reason.condition == UNSCHEDULABLE,
         placeholder=task.placeholder,
         task_group_name=task.group,
-        triggered_preemption=isinstance(reason, Awaiting),
         allocation_log=log,
         wait_reason=_wait_reason(reason) if reason else None,
     )
