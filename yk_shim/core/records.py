@@ -105,6 +105,10 @@ class Application:
         """The highest among its waiting pods."""
         return max((shape.priority for shape in self.cohorts), default=None)
 
+    def has_slot_in(self, account: Account) -> bool:
+        """Whether it has one of the account's `maxapplications`, or could take one."""
+        return account.has_slot or account in self.counted_in
+
     def __repr__(self) -> str:
         return f"application {self.id!r}"
 

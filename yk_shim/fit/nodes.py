@@ -2,8 +2,6 @@
 
 from collections.abc import Collection, Mapping
 
-import numpy as np
-
 from yk_shim.fit import preferences, rules
 from yk_shim.fit.filters import reservations, resources
 from yk_shim.fit.node import NodeRecord, Resident
@@ -190,7 +188,7 @@ class Nodes:
         mask[[record.row for record in self.reserved]] = False
         if not mask.any():
             return None
-        lacking = np.sum([np.maximum(0.0, 1.0 - self.table.free[name] / need) for name, need in shape.demands], axis=0)
+        lacking = resources.distance(self.table.free, shape)
         record = self.table.best(mask & (lacking == lacking[mask].min()))
         if record is not None:
             self.reserved[record] = shape

@@ -26,7 +26,7 @@ def lacking_account(gang: Gang) -> Account | None:
     """One that has no room now for all the placeholders that are not placed."""
     app, wanted = gang.app, gang.unplaced_request
     for account in app.accounts:
-        if account.lacks(wanted) or not (account.has_slot or account in app.counted_in):
+        if account.lacks(wanted) or not app.has_slot_in(account):
             return account
     return None
 
@@ -71,7 +71,7 @@ class Forecast:
 
     def admits(self, gang: Gang) -> bool:
         """Whether the gang may start to gather. If so, it is added."""
-        has_slots = all(account.has_slot or account in gang.app.counted_in for account in gang.app.accounts)
+        has_slots = all(map(gang.app.has_slot_in, gang.app.accounts))
         return gang.is_complete and gang.retreats < _MOST_RETREATS and has_slots and self.add(gang)
 
     def add(self, gang: Gang) -> bool:

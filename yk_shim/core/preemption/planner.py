@@ -14,6 +14,7 @@ from yk_shim.core.preemption.rights import Rights
 from yk_shim.core.queues.queue import Queue
 from yk_shim.core.records import Task
 from yk_shim.core.state import State
+from yk_shim.fit.filters import resources
 from yk_shim.fit.node import NodeRecord
 from yk_shim.fit.shape import Shape
 from yk_shim.model.resources import Resources
@@ -107,7 +108,7 @@ class Planner:
             if (row := nodes.by_name[resident.node].row) >= 0:
                 for resource, column in free.items():
                     column[row] += resident.request.get(resource, 0)
-        lacking = np.sum([np.maximum(0.0, 1.0 - free[name] / need) for name, need in shape.demands], axis=0)
+        lacking = resources.distance(free, shape)
         rows = np.flatnonzero(mask)
         ordered = list(
             filter(None, map(table.records.__getitem__, rows[lacking[rows].argsort(kind="stable")].tolist()))

@@ -1,6 +1,9 @@
 """Each resource that a pod requests must be free on its node. A pod that leaves or a node that grows lifts this."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from numpy.typing import NDArray
 
 from yk_shim.fit.shape import Shape
 from yk_shim.fit.table import Amounts, Mask, NodeTable
@@ -11,6 +14,12 @@ def narrow(mask: Mask, table: NodeTable, columns: dict[str, Amounts], shape: Sha
     """Keep the nodes whose columns cover the request."""
     for resource, amount in shape.demands:
         mask &= table.at_least(columns, resource, amount)
+
+
+def distance(free: Mapping[str, NDArray[np.number]], shape: Shape) -> NDArray[np.float64]:
+    """How far each node is from having room: the missing share of each resource, added up."""
+    missing = [np.maximum(0.0, 1.0 - free[resource] / amount) for resource, amount in shape.demands]
+    return np.asarray(np.sum(missing, axis=0), dtype=np.float64)
 
 
 def causes(mask: Mask, table: NodeTable, shape: Shape) -> Iterator[tuple[str, Mask]]:
