@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-versi
 # Each worker has a control plane of its own, which the tests of one file share.
 WORKERS ?= -n 2 --dist loadfile
 
-.PHONY: demo test check lint unit e2e faults soak differential bench docs format clean
+.PHONY: demo test check lint unit e2e faults soak differential flink bench docs format clean
 
 demo: $(VENV)/demo.installed
 	$(BIN)/yk-shim demo $(ARGS)
@@ -25,7 +25,7 @@ unit: $(VENV)/dev.installed
 	$(BIN)/pytest -q $(WORKERS) tests
 
 e2e: $(VENV)/dev.installed
-	$(BIN)/pytest -q $(WORKERS) e2e -m "not slow"
+	$(BIN)/pytest -q $(WORKERS) e2e -m "not slow and not real_flink"
 
 # All 20 faults of docs/faults.md, the slow ones too.
 faults: $(VENV)/dev.installed
@@ -41,6 +41,10 @@ CASES ?= 10000
 SEED ?= 0
 differential: $(VENV)/dev.installed
 	DIFFERENTIAL_CASES=$(CASES) DIFFERENTIAL_SEED=$(SEED) $(BIN)/pytest -q -s e2e/test_differential.py
+
+# Tracking and savepoints against a real Flink, which it downloads. It needs a JDK.
+flink: $(VENV)/dev.installed
+	$(BIN)/pytest -v e2e -m real_flink $(ARGS)
 
 bench: $(VENV)/demo.installed
 	$(BIN)/python -m benchmarks $(ARGS)

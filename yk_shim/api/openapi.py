@@ -1,6 +1,7 @@
 """The OpenAPI description, made from the route table and the reply types."""
 
 import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import msgspec
@@ -35,12 +36,13 @@ class _Operation(NamedTuple):
     # The type of the reply, by media type.
     replies: dict[str, object]
     query: tuple[str, ...] = ()
+    meanings: Mapping[str, str] = {}
 
 
 _JSON, _TEXT, _YAML = "application/json", "text/plain", "application/x-yaml"
 _VALIDATE, _STREAM = "/ws/v1/validate-conf", "/ws/v1/events/stream"
 _OPERATIONS = (
-    *(_Operation(route.path, route.summary, {_JSON: route.reply}, route.query) for route in ROUTES),
+    *(_Operation(route.path, route.summary, {_JSON: route.reply}, route.query, route.meanings) for route in ROUTES),
     _Operation(
         "/ws/v1/config", "The configuration; YAML unless Accept is application/json", {_JSON: Config, _YAML: Json}
     ),
@@ -87,7 +89,7 @@ def _operation(operation: _Operation, schemas: dict[object, Json]) -> Json:
                 "name": name,
                 "in": place,
                 "required": place == "path",
-                "description": _PARAMETERS[name],
+                "description": operation.meanings.get(name) or _PARAMETERS[name],
                 "schema": {"type": "integer", "minimum": 0} if name in ("start", "count") else {"type": "string"},
             }
             for name, place in places.items()

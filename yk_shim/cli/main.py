@@ -32,3 +32,7 @@ def _root(
 
 def main() -> None:
     app(prog_name="yk-shim")
+
+
+def main_as_plugin() -> None:
+    app(prog_name="kubectl yk")

@@ -7,10 +7,12 @@ from collections import Counter, deque
 from enum import IntEnum
 from typing import NamedTuple
 
-from yk_shim.core.records import Application
+from yk_shim.core.records import Application, Placement, Submission
+from yk_shim.model.objects import Pod
 from yk_shim.model.resources import Resources
 
 ENDED_KEPT = 10_000
+PREEMPTED = "Preempted"
 
 
 class Subject(IntEnum):
@@ -86,6 +88,19 @@ class Rejection(NamedTuple):
     message: str
 
 
+class Fate(NamedTuple):
+    """Of a pod that was rejected or preempted. The pod will soon be gone, and its user will ask why."""
+
+    time: float
+    pod: Pod
+    # The reason in its status, or `Preempted`.
+    code: str
+    message: str
+    node: str
+    submission: Submission | None
+    placement: Placement | None
+
+
 class Journal:
     def __init__(self) -> None:
         self.now = 0.0
@@ -94,6 +109,8 @@ class Journal:
         self.written = 0
         self.completed: deque[Application] = deque(maxlen=ENDED_KEPT)
         self.rejected: dict[str, Rejection] = {}
+        # By namespace and name, oldest first.
+        self.fates: dict[tuple[str, str], Fate] = {}
         # Since the start: applications that entered each state, and pods "allocated" and "released".
         self.counts: Counter[str] = Counter()
 
@@ -122,3 +139,13 @@ class Journal:
         self.rejected[app_id] = rejection
         if len(self.rejected) > ENDED_KEPT:
             del self.rejected[next(iter(self.rejected))]
+
+    def remember(self, fate: Fate) -> None:
+        key = fate.pod.metadata.namespace, fate.pod.metadata.name
+        self.fates.pop(key, None)
+        self.fates[key] = fate
+        if len(self.fates) > ENDED_KEPT:
+            del self.fates[next(iter(self.fates))]
+
+    def forget_fate(self, pod: Pod) -> None:
+        self.fates.pop((pod.metadata.namespace, pod.metadata.name), None)

@@ -69,6 +69,16 @@ class Submission:
     forced: bool
 
 
+@dataclass(frozen=True, slots=True)
+class Placement:
+    """Where the placement rules sent an application. With no `rule` (its number and name), none of them matched."""
+
+    path: str
+    rule: tuple[int, str] | None = None
+    # Why each rule before it did not apply.
+    passed_over: tuple[str, ...] = ()
+
+
 @dataclass(eq=False, slots=True, repr=False)
 class Application:
     submission: Submission
@@ -77,6 +87,7 @@ class Application:
     arrival: int
     # The UID of its first pod.
     originator: str
+    placement: Placement | None = None
     state: AppState = AppState.NEW
     history: tuple[str, ...] = ()
     tasks: dict[str, Task] = field(default_factory=dict)

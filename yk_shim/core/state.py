@@ -106,12 +106,13 @@ class State:
     def open_application(self, submission: Submission, first: Task) -> Application:
         """Raises PlacementError."""
         try:
-            queue = self.queues.provide(place(self.queues, submission))
+            placement = place(self.queues, submission)
         except PlacementError as error:
             self.chronicle.rejected(submission, str(error))
             raise
+        queue = self.queues.provide(placement.path)
         app = self.applications[submission.app_id] = Application(
-            submission, queue, first.created, first.arrival, first.ref.uid
+            submission, queue, first.created, first.arrival, first.ref.uid, placement
         )
         self.queues.enter(app)
         self.ledger.open_accounts(app)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from yk_shim.core.chronicle import Chronicle
 from yk_shim.core.records import Task
-from yk_shim.model.effects import Effect, MarkWaiting, RecordEvent
+from yk_shim.model.effects import Effect, FailPod, MarkWaiting, RecordEvent
 from yk_shim.model.reasons import Reason
 
 _ANNOUNCEMENTS_KEPT = 8
@@ -29,6 +29,10 @@ class Outbox:
         task.announced = (*task.announced[1 - _ANNOUNCEMENTS_KEPT :], note)
         self.put(RecordEvent(task.ref, kind, reason, note))
         return True
+
+    def fail(self, task: Task, code: str, message: str) -> None:
+        self.put(FailPod(task.ref, task.pod.metadata.resource_version, code, message))
+        self._chronicle.sealed(task, code, message)
 
     def tell(self, task: Task, reason: Reason) -> None:
         """Give a task its reason for waiting. Only a new kind of reason is worth an event."""

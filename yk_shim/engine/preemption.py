@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterator
 from typing import TypeVar
 
+from yk_shim.core.journal import PREEMPTED
 from yk_shim.core.preemption import rights
 from yk_shim.core.preemption.excess import excess_of, victims_for_excess
 from yk_shim.core.preemption.planner import Plan, Planner
@@ -64,6 +65,7 @@ class Preemption:
         if victim is None or victim.pod.metadata.deletion_timestamp or not victim.leaving:
             return
         self._state.mark_leaving(victim, None)
+        self._state.chronicle.reprieved(victim)
         victim.spared_until = self._timers.now + _SPARED_SECONDS
         self._timers.wake((victim.ref, "spared"), _SPARED_SECONDS)
         self._outbox.announce(victim, "Warning", "PreemptionFailed", f"it could not be evicted: {refusal.message}")
@@ -156,8 +158,9 @@ class Preemption:
     def _evict(self, victim: Task, note: str) -> None:
         self._state.mark_leaving(victim, "preempted")
         self._state.protections.spend(victim.pod)
+        self._state.chronicle.sealed(victim, PREEMPTED, note)
         self._outbox.put(Evict(victim.ref, note))
-        self._outbox.announce(victim, "Normal", "Preempted", note)
+        self._outbox.announce(victim, "Normal", PREEMPTED, note)
 
     def _timed(self, work: Generator[None, None, T]) -> Generator[None, None, T]:
         started = self._stopwatch.read()

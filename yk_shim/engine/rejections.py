@@ -13,7 +13,6 @@ from yk_shim.engine.holds import Holds
 from yk_shim.engine.outbox import Outbox
 from yk_shim.engine.timers import Timers
 from yk_shim.lifecycle.task import TASKS
-from yk_shim.model.effects import FailPod
 from yk_shim.model.objects import Pod
 from yk_shim.model.reasons import Held
 
@@ -51,7 +50,7 @@ class Rejections:
         TASKS.fire(task, "TaskRejected")
         task.reason = reason
         self._outbox.announce(task, *reason.event, message)
-        self._outbox.put(FailPod(task.ref, task.pod.metadata.resource_version, code, message))
+        self._outbox.fail(task, code, message)
         if not had_turn:
             self.by_reason[code] += 1
 

@@ -1,7 +1,5 @@
 """Applications and their pods."""
 
-# ruff: noqa: RUF012 (msgspec copies an empty default for each instance)
-
 from collections.abc import Mapping, Sequence
 from typing import Annotated
 

@@ -1,7 +1,5 @@
 """Nodes and their use."""
 
-# ruff: noqa: RUF012 (msgspec copies an empty default for each instance)
-
 from collections.abc import Sequence
 
 from msgspec import field

@@ -1,7 +1,5 @@
 """Queues, placement rules, and what users and groups use."""
 
-# ruff: noqa: RUF012 (msgspec copies an empty default for each instance)
-
 from collections.abc import Sequence
 
 from yk_shim.api.replies.base import Amounts, Percentages, Reply, Texts

@@ -1,7 +1,5 @@
 """The scheduler as a whole."""
 
-# ruff: noqa: RUF012 (msgspec copies an empty default for each instance)
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -3,7 +3,7 @@
 from yk_shim.config.queues.document import Filter, Rule
 from yk_shim.config.queues.names import is_queue_name
 from yk_shim.core.queues.tree import RECOVERY, QueueTree
-from yk_shim.core.records import Submission
+from yk_shim.core.records import Placement, Submission
 from yk_shim.model.text import did_you_mean, quoted
 from yk_shim.model.users import User
 
@@ -20,17 +20,17 @@ class _NoMatchError(Exception):
     """This rule does not apply; the next one is tried."""
 
 
-def place(tree: QueueTree, submission: Submission) -> str:
-    """The path of a leaf, which may not exist yet. Pods that already run always get one."""
+def place(tree: QueueTree, submission: Submission) -> Placement:
+    """A leaf, which may not exist yet. Pods that already run always get one."""
     try:
         return _by_rules(tree, submission)
-    except PlacementError:
+    except PlacementError as error:
         if submission.forced:
-            return RECOVERY
+            return Placement(RECOVERY, None, (str(error),))
         raise
 
 
-def _by_rules(tree: QueueTree, submission: Submission) -> str:
+def _by_rules(tree: QueueTree, submission: Submission) -> Placement:
     passed_over = []
     for number, rule in enumerate(tree.document.rules, start=1):
         try:
@@ -41,7 +41,7 @@ def _by_rules(tree: QueueTree, submission: Submission) -> str:
         except PlacementError as why:
             raise PlacementError(f"rule {number} ({rule.name}): {why}") from None
         else:
-            return path
+            return Placement(path, (number, rule.name), tuple(passed_over))
     # A pod that runs gets the default too, or it would change queues, and escape its quota, at each restart.
     if _DEFAULT in tree.by_path:
         try:
@@ -49,7 +49,7 @@ def _by_rules(tree: QueueTree, submission: Submission) -> str:
         except _NoMatchError as why:
             passed_over.append(f"the default: {why}")
         else:
-            return _DEFAULT
+            return Placement(_DEFAULT, None, tuple(passed_over))
     raise PlacementError("; ".join([*passed_over, "no placement rule matched"]))
 
 

@@ -1,92 +1,30 @@
-"""The routes that read the state: one table, from which both the server and the OpenAPI description are made."""
+"""YuniKorn's routes that read the state."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TypeVar
 from urllib.parse import unquote
 
-from yk_shim.api.errors import RequestError, not_found
+from yk_shim.api.errors import RequestError
 from yk_shim.api.replies.applications import Application
 from yk_shim.api.replies.events import EventBatch
 from yk_shim.api.replies.nodes import Node, Utilization
 from yk_shim.api.replies.queues import GroupUsage, Queue, Rule, UserUsage
 from yk_shim.api.replies.scheduler import ApplicationSample, Cluster, ContainerSample, Health, Partition
+from yk_shim.api.routes.base import Ask, Route, found
 from yk_shim.api.slices import Work, later
-from yk_shim.api.source import Source
 from yk_shim.api.views import applications, events, nodes, queues, scheduler, usage
-from yk_shim.api.views.units import PARTITION
 from yk_shim.config.queues import names
 from yk_shim.config.settings import Settings
 from yk_shim.core import records
-from yk_shim.core.queues import queue as core
-from yk_shim.core.state import State
-from yk_shim.engine.engine import Engine
 from yk_shim.model.text import quoted
 
 T = TypeVar("T")
-STATUSES = ("new", "accepted", "running", "completing", "failing", "resuming")
-
-
-@dataclass(frozen=True)
-class Ask:
-    """One request. `given` has the parameters of its path and its query."""
-
-    source: Source
-    given: Mapping[str, str]
-
-    def ready_source(self) -> Source:
-        if not self.source.engine.ready:
-            raise RequestError(503, "The scheduler has not read the cluster yet; /readyz says why")
-        return self.source
-
-    @property
-    def engine(self) -> Engine:
-        return self.ready_source().engine
-
-    @property
-    def state(self) -> State:
-        return self.engine.state
-
-    def partition(self) -> State:
-        if self.given["partition"] != PARTITION:
-            raise not_found("Partition")
-        return self.state
-
-    def queue(self) -> core.Queue:
-        state, path = self.partition(), unquote(self.given["queue"])
-        if not all(map(names.is_queue_name, path.split("."))):
-            raise RequestError(400, f"Invalid queue name {quoted(path)}: in each level, {names.QUEUE_NAME_RULE}")
-        return _found(state.queues.by_path.get(path.lower()), "Queue")
-
-    def status(self) -> str:
-        status = self.given.get("status", "").lower()
-        if status and status not in STATUSES:
-            raise RequestError(400, f"Invalid status {quoted(status)}: use one of {', '.join(STATUSES)}")
-        return status
-
-    def number(self, name: str, default: int) -> int:
-        text = self.given.get(name, "")
-        if text and not (re.fullmatch("[0-9]{1,20}", text) and int(text) < 2**64):
-            raise RequestError(400, f"Invalid {name} {quoted(text)}: write a whole number, 0 or more")
-        return int(text) if text else default
-
-    def event_settings(self) -> Settings:
-        if not self.source.settings.track_events:
-            raise RequestError(500, "Event tracking is disabled")
-        return self.source.settings
-
-
-def _found(subject: T | None, kind: str) -> T:
-    if subject is None:
-        raise not_found(kind)
-    return subject
 
 
 def _application(ask: Ask, among: Mapping[str, records.Application]) -> Application:
     app_id = ask.given["application"]
     app = among.get(app_id) or among.get(unquote(app_id))
-    return applications.application(ask.engine, _found(app, "Application"))
+    return applications.application(ask.engine, found(app, "Application"))
 
 
 def _queue_applications(ask: Ask) -> Sequence[Application]:
@@ -116,7 +54,7 @@ def _nodes(ask: Ask) -> Sequence[Node]:
 
 def _node(ask: Ask) -> Node:
     record = ask.partition().nodes.by_name.get(ask.given["node"])
-    return _found(nodes.node(ask.engine, record) if record else None, "Node")
+    return found(nodes.node(ask.engine, record) if record else None, "Node")
 
 
 def _all_usage(tallying: Work[dict[str, usage.Tally]], view: Callable[[str, usage.Tally], T]) -> Work[Sequence[T]]:
@@ -128,14 +66,14 @@ def _user(ask: Ask) -> Work[UserUsage]:
     name, tallies = unquote(ask.given["user"]), (yield from usage.users(ask.state))
     if name not in tallies and not names.is_user_name(name):
         raise RequestError(400, "Invalid user name")
-    return usage.user(name, _found(tallies.get(name), "User"))
+    return usage.user(name, found(tallies.get(name), "User"))
 
 
 def _group(ask: Ask) -> Work[GroupUsage]:
     name, tallies = unquote(ask.given["group"]), (yield from usage.groups(ask.state))
     if name not in tallies and not names.is_group_name(name):
         raise RequestError(400, "Invalid group name")
-    return usage.group(name, _found(tallies.get(name), "Group"))
+    return usage.group(name, found(tallies.get(name), "Group"))
 
 
 def _health(ask: Ask) -> Health:
@@ -150,17 +88,6 @@ def _event_batch(ask: Ask) -> EventBatch:
     if not count:
         raise RequestError(400, "Invalid count 0: ask for at least one event")
     return events.batch(ask.source.engine.state.journal, ask.source.instance, start, min(count, most))
-
-
-@dataclass(frozen=True)
-class Route:
-    """`view` runs on the loop, and gives a `reply` or Work that returns one."""
-
-    path: str
-    summary: str
-    reply: object
-    view: Callable[[Ask], object]
-    query: tuple[str, ...] = ()
 
 
 _P = "/ws/v1/partition/{partition}"

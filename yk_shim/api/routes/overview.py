@@ -1,0 +1,5 @@
+"""Pages of summaries, for the dashboard."""
+
+from yk_shim.api.routes.base import Route
+
+ROUTES: tuple[Route, ...] = ()

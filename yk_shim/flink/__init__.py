@@ -1,0 +1,1 @@
+"""All that the scheduler and the webhook know about Flink."""
