@@ -1,5 +1,6 @@
 """The chart as real Helm renders it, and its rights as the real API server reads them."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from yk_shim.sandbox.waiting import wait_until
 
 WEBHOOK = "yunikorn-admission-controller"
 REAL_VALUES = Path(__file__).parents[2] / "shared/cases/real-manifests/data-on-eks/helm-values-yunikorn.yaml"
+INSTALL_PAGE = Path(__file__).parents[1] / "docs/install.md"
 CERT_MANAGER = "--set=admissionController.certManager.enabled=true"
 # A value of each sort that YuniKorn's chart has and ours reads differently, with its nulls and empty maps.
 YUNIKORN_VALUES = """
@@ -127,6 +129,9 @@ def test_the_policy_changes_only_the_config_map(render, flags, values, mode):
         ("admissionController: {certManager: {issuerRef: {kind: Issuer}}}", "issuerRef"),
         ("ingress: {enabled: true}", "needs ingress.hosts"),
         ("service: {port: 9889}", "are equal"),
+        ("{networkPolicy: {enabled: true}, hostNetwork: true}", "would protect nothing"),
+        ("networkPolicy: {from: [{namespaceSelector: {matchLabel: {team: a}}}]}", "matchLabel"),
+        ("networkPolicy: {from: [{ipBlock: {cidr: 127.0.0.1}}]}", "cidr"),
     ],
 )
 def test_a_bad_value_is_refused(helm, values, message):
@@ -231,6 +236,36 @@ def test_the_service_monitor_finds_a_port_of_each_service(render):
     for service in (objects["Service", "yunikorn-service"], objects["Service", f"{WEBHOOK}-service"]):
         assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
         assert len(scraped & {port["name"] for port in service["spec"]["ports"]}) == 1
+
+
+def test_the_network_policy_admits_the_replicas_and_the_listed_peers(helm, render, api, namespace):
+    def stored(objects):
+        path = "/apis/networking.k8s.io/v1/namespaces/default/networkpolicies"
+        params = {"dryRun": "All", "fieldValidation": "Strict"}
+        return api.send("POST", path, objects["NetworkPolicy", "yunikorn-scheduler"], params=params).json()["spec"]
+
+    # Null stands for an upgrade that reuses the values of a chart without this one.
+    assert not any(kind == "NetworkPolicy" for kind, _ in (*render(), *render(values="networkPolicy: null")))
+    objects = render("--set=networkPolicy.enabled=true,service.port=80")
+    policy = stored(objects)
+    [port] = container_of(objects, "yunikorn-scheduler")["ports"]
+    replicas = {"podSelector": policy["podSelector"]}
+    assert policy["policyTypes"] == ["Ingress"]
+    assert policy["ingress"] == [{"ports": [{"protocol": "TCP", "port": port["containerPort"]}], "from": [replicas]}]
+    assert "from is empty" in helm("install", "x", "--dry-run=client", "--set=networkPolicy.enabled=true").stdout
+
+    for name in ("yunikorn-scheduler", WEBHOOK):
+        template = objects["Deployment", name]["spec"]["template"]
+        template["metadata"]["name"] = name
+        api.create(namespace.pods_path, template)
+    selector = ",".join(f"{key}={value}" for key, value in policy["podSelector"]["matchLabels"].items())
+    selected = api.list_all(namespace.pods_path, labelSelector=selector)
+    assert [pod["metadata"]["name"] for pod in selected] == ["yunikorn-scheduler"]
+
+    [example] = re.findall(r"```yaml\n(networkPolicy:.*?)```", INSTALL_PAGE.read_text(), re.DOTALL)
+    example += "    - ipBlock: {cidr: 127.77.0.0/24, except: [127.77.0.128/25]}\n"
+    [rule] = stored(render(values=example))["ingress"]
+    assert rule["from"] == [replicas, *YAML(typ="safe").load(example)["networkPolicy"]["from"]]
 
 
 def test_a_second_sync_shows_no_difference_and_keeps_the_certificates(helm, sandbox, api, tmp_path):

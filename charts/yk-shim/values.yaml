@@ -42,6 +42,12 @@ ingress:
   hosts: []
   pathType: Prefix
   tls: []
+# The scheduler's API has no authentication. This policy admits only the scheduler's replicas and the peers in `from`.
+networkPolicy:
+  enabled: false
+  # As in a NetworkPolicy. List Prometheus, the ingress controller and, for `kubectl yk`, the API server.
+  # Such as [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}}].
+  from: []
 resources:
   requests:
     cpu: 200m
