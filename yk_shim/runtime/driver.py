@@ -3,8 +3,9 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
+from yk_shim.core.stopwatch import Stopwatch
 from yk_shim.engine.engine import SLICE, Engine, Event
 from yk_shim.kube.writer import Writer
 from yk_shim.model.effects import Effect
@@ -19,9 +20,9 @@ _BINDS_AHEAD = 128
 
 
 class Driver:
-    def __init__(self) -> None:
+    def __init__(self, make_engine: Callable[[Stopwatch], Engine] = Engine) -> None:
         self.stopwatch = RecordingStopwatch()
-        self.engine = Engine(self.stopwatch)
+        self.engine = make_engine(self.stopwatch)
         # While this stands still, so does the engine's state.
         self.steps = 0
         self._events: deque[Event] = deque()

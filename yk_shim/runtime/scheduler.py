@@ -51,9 +51,12 @@ _HANDOVER_SECONDS = 1.0
 
 
 class Scheduler:
+    # A shadow only watches: it takes no Lease, and starts nothing that acts on the cluster or its workloads.
+    shadow = False
+
     def __init__(self, credentials: Credentials, namespace: str, overrides: Mapping[str, str]) -> None:
         self._credentials, self._namespace = credentials, namespace
-        self._driver = Driver()
+        self._driver = self._new_driver()
         self._census = CensusTaker(self._driver)
         self._configuration = Configuration(overrides, self._configured)
         self._source = Source(self._driver.engine, self._driver.now, lambda: self._configuration.entries)
@@ -69,9 +72,15 @@ class Scheduler:
         app = create_app(lambda: self._status, rest)
         forward_while_standby(app, lambda: self._status, server.extra_thread)
         server.start(app, listener)
-        async with FencedClient(self._credentials, self._fence) as client:
+        async with self._new_client() as client:
             await until_signal(self._work(client, candidate_at(listener)))
             await self._finish(client)
+
+    def _new_driver(self) -> Driver:
+        return Driver()
+
+    def _new_client(self) -> FencedClient:
+        return FencedClient(self._credentials, self._fence)
 
     async def _finish(self, client: FencedClient) -> None:
         """What is left unwritten is decided again by the next leader."""
@@ -111,7 +120,7 @@ class Scheduler:
             tasks.create_task(follow_events(self._source))
             tasks.create_task(keep_records(self._source, self._not_scheduling))
             await configuration.usable.wait()
-            if configuration.settings.leader_election:
+            if configuration.settings.leader_election and not self.shadow:
                 lease = Lease(self._namespace, me, configuration.settings.lease_seconds)
                 self._election = election = Election(self._credentials, lease)
                 tasks.create_task(election.supervise())
@@ -130,7 +139,7 @@ class Scheduler:
                 await watch.listed.wait()
             driver.post(Synced())
             tasks.create_task(audit.run())
-            log.info("scheduling for the cluster at %s", self._credentials.server)
+            log.info("%s the cluster at %s", "shadowing" if self.shadow else "scheduling for", self._credentials.server)
 
     def _watch(self, client: ApiClient, kind: type[KubeObject], path: str, field_selector: str) -> Watch[Any]:
         return Watch(
@@ -151,7 +160,10 @@ class Scheduler:
 
     async def _publish(self, audit: Audit) -> None:
         while True:
-            status = status_of(self._driver, self._census.latest, self._configuration, self._watches, self._writer)
-            status = with_audit(status, audit)
-            self._status = as_candidate(status, self._election) if self._election else status
+            self._status = self._status_now(audit)
             await asyncio.sleep(_PUBLISH_SECONDS)
+
+    def _status_now(self, audit: Audit) -> Status:
+        status = status_of(self._driver, self._census.latest, self._configuration, self._watches, self._writer)
+        status = with_audit(status, audit)
+        return as_candidate(status, self._election) if self._election else status
