@@ -209,6 +209,19 @@ class Settings:
         values.parse_duration,
         "How long a pod keeps its room on a node while its claims are being bound. Then it is scheduled again.",
     )
+    flink_enabled: bool = setting(
+        "flink.enabled",
+        "false",
+        values.parse_bool,
+        "Give [Flink](flink.md) clusters an application id and a gang, track their jobs, and save their state before "
+        "preemption.",
+    )
+    flink_max_snapshot_timeout: float = setting(
+        "flink.maxSnapshotTimeout",
+        "2m",
+        values.parse_duration,
+        "The longest that a preemption waits for a Flink job's snapshot, whatever the job asks for; `0` takes none.",
+    )
     log_level: int = setting("log.level", "INFO", values.parse_log_level, "`DEBUG`, `INFO`, `WARN` or `ERROR`.")
 
     @cached_property

@@ -6,6 +6,7 @@ states in between are lost.
 
 import asyncio
 import logging
+import re
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -20,10 +21,13 @@ from yk_shim.model.objects import KubeObject, ObjectMeta
 
 log = logging.getLogger(__name__)
 T = TypeVar("T", bound=KubeObject)
+D = TypeVar("D")
 
 _PAGE_SIZE = 500
 # Only the server enforces a watch's time limit, so silence past it means that the connection is dead.
 _SILENCE_MARGIN_SECONDS = 5.0
+_DEEPEST = 100
+_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
 
 
 class _ListMeta(msgspec.Struct, rename="camel"):
@@ -57,9 +61,36 @@ def is_older(version: str, other: str) -> bool:
     return version.isdecimal() and other.isdecimal() and int(version) < int(other)
 
 
-_decode_page = msgspec.json.Decoder(_Page).decode
-_decode_change = msgspec.json.Decoder(_Change).decode
-_decode_metadata = msgspec.json.Decoder(KubeObject).decode
+def _decoder(kind: type[D]) -> Callable[[bytes | msgspec.Raw], D]:
+    """The API server stores a custom resource that is nested ten times deeper than Python can decode, or skip."""
+    decode = msgspec.json.Decoder(kind).decode
+
+    def decode_any_depth(text: bytes | msgspec.Raw) -> D:
+        try:
+            return decode(text)
+        except RecursionError:
+            return decode(_cut_off_depths(bytes(text)))
+
+    return decode_any_depth
+
+
+def _cut_off_depths(text: bytes) -> bytes:
+    kept, start, depth = [], 0, 0
+    for token in _STRING_OR_BRACKET.finditer(text):
+        if token[0] in b"[{":
+            depth += 1
+            if depth == _DEEPEST:
+                kept.append(text[start : token.end()])
+        elif token[0] in b"]}":
+            if depth == _DEEPEST:
+                start = token.start()
+            depth -= 1
+    return b"".join([*kept, text[start:]])
+
+
+_decode_page = _decoder(_Page)
+_decode_change = _decoder(_Change)
+_decode_metadata = _decoder(KubeObject)
 
 
 class Watch(Generic[T]):
@@ -78,6 +109,7 @@ class Watch(Generic[T]):
         on_gone: Callable[[ObjectMeta], None],
         timeout_seconds: Callable[[], int],
         field_selector: str = "",
+        label_selector: str = "",
     ) -> None:
         self.path = path
         self.resource = path.rpartition("/")[2]
@@ -85,10 +117,11 @@ class Watch(Generic[T]):
         self.lists = 0
         self.stale_since: float | None = time.monotonic()
         self._client = client
-        self._decode = msgspec.json.Decoder(kind).decode
+        self._decode = _decoder(kind)
         self._on_seen, self._on_gone = on_seen, on_gone
         self._timeout_seconds = timeout_seconds
-        self._selector = {"fieldSelector": field_selector} if field_selector else {}
+        selectors = {"fieldSelector": field_selector, "labelSelector": label_selector}
+        self._selector = {name: text for name, text in selectors.items() if text}
         # By UID, what has been delivered and is not gone.
         self.known: dict[str, Known] = {}
         # Where the watch stands; None while it needs a list.

@@ -30,6 +30,7 @@ from yk_shim.model.effects import (
     MarkWaiting,
     RecordEvent,
     ReserveVolume,
+    SaveState,
     SelectNode,
 )
 from yk_shim.model.events import BindDone, BindRefused, BindStalled, CreateRefused, EvictionRefused, VolumeWriteFailed
@@ -65,8 +66,14 @@ class _PodWrite:
 
 
 class Writer:
-    def __init__(self, client: ApiClient, throttle: Throttle, answer: Callable[[Answer], None]) -> None:
-        self._client, self._throttle, self._answer = client, throttle, answer
+    def __init__(
+        self,
+        client: ApiClient,
+        throttle: Throttle,
+        answer: Callable[[Answer], None],
+        save_state: Callable[[SaveState], None] = lambda _: None,
+    ) -> None:
+        self._client, self._throttle, self._answer, self._save_state = client, throttle, answer, save_state
         self._instance = f"yk-shim-{socket.gethostname()}"[:128]
         # Each pod's latest unfinished write: queued, in flight, or waiting to be repeated.
         self._latest: dict[str, _PodWrite] = {}
@@ -116,6 +123,8 @@ class Writer:
                 self._choices[effect.claim.uid] = effect
             elif isinstance(effect, CreatePod | DeletePod | Evict):
                 self._changes.add(effect)
+            elif isinstance(effect, SaveState):
+                self._save_state(effect)
             else:
                 self._drop_unsent(effect.pod.uid)
                 self._latest[effect.pod.uid] = write = _PodWrite(effect)

@@ -96,4 +96,15 @@ class Evict:
     message: str
 
 
-Effect = Bind | MarkWaiting | FailPod | ReserveVolume | SelectNode | RecordEvent | CreatePod | DeletePod | Evict
+@dataclass(frozen=True, slots=True)
+class SaveState:
+    """Have an application save its state before `pod` is evicted. At `deadline` that goes ahead, answered or not."""
+
+    app_id: str
+    pod: Ref
+    deadline: float
+
+
+Effect = (
+    Bind | MarkWaiting | FailPod | ReserveVolume | SelectNode | RecordEvent | CreatePod | DeletePod | Evict | SaveState
+)

@@ -71,3 +71,18 @@ class EvictionRefused:
 
     uid: str
     message: str
+
+
+@dataclass(frozen=True, slots=True)
+class StateSaved:
+    """The application has done what it could about a `SaveState`, which may be nothing."""
+
+    app_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Unwatched:
+    """Why no object of a framework's kind can be seen. With no `problem`, they can again."""
+
+    kind: type[KubeObject]
+    problem: str

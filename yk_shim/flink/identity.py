@@ -1,0 +1,47 @@
+"""Which Flink cluster a pod belongs to, and in which role, from its labels alone. The webhook imports this."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+JOBMANAGER, TASKMANAGER, SUBMITTER = "jobmanager", "taskmanager", "submitter"
+# Lyft's operator runs the old and the new cluster of an update side by side, and tells them apart by this.
+LYFT_HASH = "flink-app-hash"
+
+_APACHE_TYPES = ("flink-native-kubernetes", "flink-standalone-kubernetes")
+_LABEL_LIMIT, _HASH_DIGITS = 63, 8
+
+
+class Flavour(StrEnum):
+    """An operator, by the kind of its resource."""
+
+    APACHE = "FlinkDeployment"
+    GOOGLE = "FlinkCluster"
+    LYFT = "FlinkApplication"
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    flavour: Flavour
+    name: str
+    role: str
+    deployment: str = ""
+
+    def app_id(self, namespace: str) -> str:
+        """A label value. It takes nothing from the resource's spec, so a pod made after an edit rejoins the others."""
+        digest = hashlib.sha256(ascii((self.flavour.value, namespace, self.name, self.deployment)).encode())
+        readable = f"flink-{namespace}-{self.name}"[: _LABEL_LIMIT - _HASH_DIGITS - 1]
+        return f"{readable}-{digest.hexdigest()[:_HASH_DIGITS]}"
+
+
+def identify(labels: Mapping[str, str], annotations: Mapping[str, str]) -> Identity | None:
+    # Lyft's first: its pods inherit any label of their resource, such as app=flink.
+    if (name := labels.get("flink-app")) and (role := labels.get("flink-deployment-type")) in (JOBMANAGER, TASKMANAGER):
+        return Identity(Flavour.LYFT, name, role, annotations.get(LYFT_HASH) or labels.get(LYFT_HASH, ""))
+    app, role = labels.get("app"), labels.get("component")
+    if app and role in (JOBMANAGER, TASKMANAGER) and labels.get("type") in _APACHE_TYPES:
+        return Identity(Flavour.APACHE, app, role)
+    if app == "flink" and (name := labels.get("cluster")) and role in (JOBMANAGER, TASKMANAGER, None):
+        return Identity(Flavour.GOOGLE, name, role or SUBMITTER)
+    return None
