@@ -28,6 +28,7 @@ _PARAMETERS = {
     "start": "The id of the first event; 0 if omitted.",
     "count": "For a batch, the most events to give; for the stream, how many past events come first.",
 }
+_NUMBERS = ("start", "count", "offset", "limit")
 
 
 class _Operation(NamedTuple):
@@ -90,7 +91,7 @@ def _operation(operation: _Operation, schemas: dict[object, Json]) -> Json:
                 "in": place,
                 "required": place == "path",
                 "description": operation.meanings.get(name) or _PARAMETERS[name],
-                "schema": {"type": "integer", "minimum": 0} if name in ("start", "count") else {"type": "string"},
+                "schema": {"type": "integer", "minimum": 0} if name in _NUMBERS else {"type": "string"},
             }
             for name, place in places.items()
         ],

@@ -4,6 +4,7 @@ import sys
 import threading
 import traceback
 from functools import partial
+from typing import cast
 
 import msgspec
 from flask import Blueprint, Response, request
@@ -13,7 +14,9 @@ from yk_shim.api.conventions import moved, plain, reply
 from yk_shim.api.documents import MAX_DOCUMENT_BYTES, Documents
 from yk_shim.api.errors import RequestError
 from yk_shim.api.reader import OnLoop, Reader
-from yk_shim.api.routes import ROUTES, Ask, Route
+from yk_shim.api.recent import RecentReplies
+from yk_shim.api.routes import ROUTES, Ask, Route, overview
+from yk_shim.api.slices import Work
 from yk_shim.api.source import Source
 from yk_shim.api.streaming import ExtraThread, stream_events
 from yk_shim.api.views.scheduler import dump
@@ -22,10 +25,13 @@ from yk_shim.api.views.scheduler import dump
 def rest_api(source: Source, on_loop: OnLoop, extra_thread: ExtraThread, patience: float = 10.0) -> Blueprint:
     """`patience` is how many seconds a request waits for its turn at something that is rationed."""
     api, reader, documents = Blueprint("rest", __name__), Reader(on_loop, patience), Documents(patience)
-    description = msgspec.json.encode(openapi.describe())
+    description, recent = msgspec.json.encode(openapi.describe()), RecentReplies(source.now)
 
     def read(route: Route, **path: str) -> Response:
         ask = Ask(source, {name: request.args[name] for name in route.query if name in request.args} | path)
+        if route in overview.ROUTES:
+            key = route.path, *ask.given.items()
+            return reader.answer(lambda: recent.answer(key, lambda: cast(Work[object], route.view(ask))))
         return reader.answer(lambda: route.view(ask))
 
     def shown_config(*, as_json: bool) -> bytes:

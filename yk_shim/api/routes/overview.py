@@ -1,5 +1,120 @@
-"""Pages of summaries, for the dashboard."""
+"""Pages of summaries, for the dashboard and the command line."""
 
-from yk_shim.api.routes.base import Route
+from collections.abc import Collection
 
-ROUTES: tuple[Route, ...] = ()
+from yk_shim.api.errors import RequestError
+from yk_shim.api.replies.overview import ApplicationPage, ConflictPage, NodePage, PodPage, QueuePage
+from yk_shim.api.routes.base import Ask, Route
+from yk_shim.api.slices import Work
+from yk_shim.api.views.overview import applications, conflicts, nodes, pods, queues
+from yk_shim.api.views.overview.paging import Wanted
+from yk_shim.model.text import quoted
+
+_DEFAULT_ROWS, _MOST_ROWS = 50, 200
+_LONGEST_SEARCH = 400
+
+
+def _wanted(ask: Ask) -> Wanted:
+    limit, search = ask.number("limit", _DEFAULT_ROWS), ask.given.get("search", "")
+    if limit > _MOST_ROWS:
+        raise RequestError(400, f"Invalid limit {limit}: ask for at most {_MOST_ROWS} rows, and use offset for more")
+    if len(search) > _LONGEST_SEARCH:
+        raise RequestError(400, f"The search is too long: write at most {_LONGEST_SEARCH} characters")
+    words = tuple(dict.fromkeys(search.lower().split()))
+    return Wanted(ask.number("offset", 0), limit, words, ask.given.get("queue", "").lower())
+
+
+def _choice(ask: Ask, name: str, choices: Collection[str]) -> str:
+    """The first is the default."""
+    chosen = ask.given.get(name, "").lower() or next(iter(choices))
+    if chosen not in choices:
+        raise RequestError(400, f"Invalid {name} {quoted(chosen)}: use one of {', '.join(choices)}")
+    return chosen
+
+
+def _queues(ask: Ask) -> Work[QueuePage]:
+    closed = frozenset(ask.given.get("closed", "").lower().split(","))
+    return queues.queue_page(ask.state, ask.source.now(), _wanted(ask), closed)
+
+
+def _applications(ask: Ask) -> Work[ApplicationPage]:
+    status, order = _choice(ask, "status", applications.STATUSES), _choice(ask, "sort", applications.ORDERS)
+    return applications.application_page(ask.state, ask.source.now(), _wanted(ask), status, order)
+
+
+def _pods(ask: Ask) -> Work[PodPage]:
+    given = ask.given
+    only = pods.PodFilter(_choice(ask, "status", pods.STATUSES), given.get("application", ""), given.get("node", ""))
+    return pods.pod_page(ask.state, ask.source.now(), _wanted(ask), only)
+
+
+def _nodes(ask: Ask) -> Work[NodePage]:
+    return nodes.node_page(ask.state, ask.source.now(), _wanted(ask), _choice(ask, "sort", nodes.ORDERS))
+
+
+def _conflicts(ask: Ask) -> Work[ConflictPage]:
+    return conflicts.conflict_page(ask.engine, ask.source.now(), _wanted(ask))
+
+
+def _parameters(searched: str, **more: str) -> tuple[tuple[str, ...], dict[str, str]]:
+    meanings = {
+        "search": f"Words that must all occur, in any case, in {searched}.",
+        "offset": "How many rows to skip; 0 if omitted.",
+        "limit": f"The most rows to give: {_DEFAULT_ROWS} if omitted, at most {_MOST_ROWS}, and 0 for totals alone.",
+    } | more
+    return tuple(meanings), meanings
+
+
+def _one_of(choices: Collection[str]) -> str:
+    return f"One of {', '.join(choices)}; the first if omitted."
+
+
+_QUEUE = "Only this queue, by its full path, and those below it."
+ROUTES: tuple[Route, ...] = (
+    Route(
+        "/ws/v1/overview/queues",
+        "A page of the queue tree, each queue before its children; a match comes with its ancestors",
+        QueuePage,
+        _queues,
+        *_parameters("the path", queue=_QUEUE, closed="Paths, between commas, whose children are left out."),
+    ),
+    Route(
+        "/ws/v1/overview/applications",
+        "A page of applications",
+        ApplicationPage,
+        _applications,
+        *_parameters(
+            "the id, queue, namespace, user or state",
+            queue=_QUEUE,
+            status=_one_of(applications.STATUSES),
+            sort=_one_of(applications.ORDERS),
+        ),
+    ),
+    Route(
+        "/ws/v1/overview/pods",
+        "A page of pods, each with why it waits, was rejected or was preempted",
+        PodPage,
+        _pods,
+        *_parameters(
+            "NAMESPACE/NAME, the application, queue, node or message",
+            queue=_QUEUE,
+            status=_one_of(pods.STATUSES),
+            application="Only the pods of the application with this id.",
+            node="Only the pods on this node.",
+        ),
+    ),
+    Route(
+        "/ws/v1/overview/nodes",
+        "A page of nodes",
+        NodePage,
+        _nodes,
+        *_parameters("the name, a label as KEY=VALUE, or a taint", sort=_one_of(nodes.ORDERS)),
+    ),
+    Route(
+        "/ws/v1/overview/conflicts",
+        "A page of the owners of pods with inconsistent metadata, by namespace",
+        ConflictPage,
+        _conflicts,
+        *_parameters("NAMESPACE/KIND/OWNER, a pod's name or its message"),
+    ),
+)

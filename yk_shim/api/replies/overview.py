@@ -1,0 +1,150 @@
+"""Pages of summaries. A page has every field, also when it is empty; a row leaves out those that are."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from yk_shim.api.replies.base import Amounts, Nanoseconds, Reply
+from yk_shim.api.replies.explanation import Statement
+
+Counts = Mapping[str, int]
+PodStatus = Literal[
+    "no-node",
+    "quota",
+    "max-applications",
+    "gang",
+    "held",
+    "gated",
+    "turn",
+    "starting",
+    "running",
+    "rejected",
+    "preempted",
+]
+
+
+class Page(Reply):
+    time: Annotated[int, Meta(description="When it was gathered: Unix time in nanoseconds.")]
+    total: Annotated[int, Meta(description="How many rows match, on all pages.")]
+
+
+class QueueRow(Reply):
+    """`ceiling` is the tightest max of the queue and those above it. The root's max is the capacity of the nodes."""
+
+    path: str
+    depth: int
+    children: int
+    used: Amounts
+    guaranteed: Amounts
+    max: Amounts
+    ceiling: Amounts
+    pending: Amounts
+    running_applications: int
+    max_applications: int = 0
+    dynamic: bool = False
+    draining: bool = False
+
+
+class QueuePage(Page):
+    rows: Sequence[QueueRow]
+
+
+class GangProgress(Reply):
+    size: int
+    placed: int
+    started: bool
+
+
+class ApplicationRow(Reply):
+    """`running` and `waiting` count pods, without placeholders. `message` says why it waits or was rejected."""
+
+    id: str
+    state: str
+    queue: str
+    namespace: str
+    user: str
+    submitted: Nanoseconds
+    running: int
+    waiting: int
+    used: Amounts
+    pending: Amounts
+    message: str = ""
+    gang: GangProgress | None = None
+
+
+class ApplicationPage(Page):
+    """`counts` has the total for each value of `status`."""
+
+    counts: Counts
+    rows: Sequence[ApplicationRow]
+
+
+class PodRow(Reply):
+    """`since` is when it was created, or else when it was rejected or preempted."""
+
+    namespace: str
+    name: str
+    status: PodStatus
+    since: Nanoseconds
+    request: Amounts
+    message: str = ""
+    application: str = ""
+    queue: str = ""
+    node: str = ""
+    placeholder: bool = False
+
+
+class PodPage(Page):
+    """`counts` has the total for each value of `status`."""
+
+    counts: Counts
+    rows: Sequence[PodRow]
+
+
+class NodeRow(Reply):
+    """`used` counts the pods of all schedulers. A `reserved` node is kept for a pod that has waited long."""
+
+    name: str
+    capacity: Amounts
+    used: Amounts
+    taints: Sequence[str] = ()
+    zone: str = ""
+    instance_type: str = ""
+    cordoned: bool = False
+    reserved: bool = False
+
+
+class NodePage(Page):
+    """The sums are over all nodes that match."""
+
+    cordoned: int
+    capacity: Amounts
+    used: Amounts
+    rows: Sequence[NodeRow]
+
+
+class Disagreement(Reply):
+    field: Literal["app-id", "queue"]
+    sources: Sequence[Statement]
+    message: str
+
+
+class ConflictRow(Reply):
+    """The inconsistent pods of one owner, or one pod that has none. `conflicts` are those of the newest, `pod`."""
+
+    namespace: str
+    owner_kind: str
+    owner_name: str
+    policy: Annotated[Literal["warn", "reject"], Meta(description="What happens to a new pod like them.")]
+    running: int
+    waiting: int
+    rejected: Annotated[int, Meta(description="In the last hour.")]
+    pod: str
+    conflicts: Sequence[Disagreement]
+
+
+class ConflictPage(Page):
+    pods: int
+    namespaces: int
+    rows: Sequence[ConflictRow]
