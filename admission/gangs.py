@@ -3,15 +3,11 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-import msgspec
-
 from yk_shim.config.settings import Settings
 from yk_shim.model import keys
 from yk_shim.model.gangs import is_placeholder, outgrows, read_gang
-from yk_shim.model.objects import Container, ObjectMeta, Pod, PodSpec, Quantities, Requirements, Trimmed
-from yk_shim.model.quantity import parse_thousandths
-from yk_shim.model.requests import effective_request
 from yk_shim.model.resources import Resources
+from yk_shim.model.template_requests import template_request
 from yk_shim.model.text import did_you_mean, quoted
 
 _PREFIX = "yunikorn.apache.org/"
@@ -56,48 +52,9 @@ def _misspelt_keys(annotations: Mapping[str, str]) -> Iterator[str]:
             yield f"annotation {quoted(key)[1:-1]} has no effect{hint}"
 
 
-class _Size(Trimmed, frozen=True):
-    requests: Quantities | None = None
-    limits: Quantities | None = None
-
-
-class _Container(Trimmed, frozen=True):
-    resources: _Size | None = None
-    restart_policy: str | None = None
-
-
-class _Spec(Trimmed, frozen=True):
-    containers: tuple[_Container, ...] | None = None
-    init_containers: tuple[_Container, ...] | None = None
-    resources: _Size | None = None
-    overhead: Quantities | None = None
-
-
 def _request_of(stated: object) -> Resources | None:
-    """With the defaults that a pod gets and a template does not. None for a spec that Kubernetes would refuse."""
+    """None for a spec that Kubernetes would refuse."""
     try:
-        spec = msgspec.convert(stated, _Spec)
-        containers, init_containers = (
-            tuple(
-                Container(resources=_with_limits(each.resources), restart_policy=each.restart_policy or "")
-                for each in listed or ()
-            )
-            for listed in (spec.containers, spec.init_containers)
-        )
-        requested = {name for each in containers + init_containers for name in each.resources.requests}
-        # A limit of the whole pod stands in for its request only where no container has one.
-        whole = _with_limits(spec.resources, frozenset(requested))
-    except (msgspec.ValidationError, ValueError):
+        return template_request(stated)
+    except ValueError:
         return None
-    pod_spec = PodSpec(containers=containers, init_containers=init_containers, resources=whole, overhead=spec.overhead)
-    return effective_request(Pod(ObjectMeta(), pod_spec))
-
-
-def _with_limits(size: _Size | None, exceptions: frozenset[str] = frozenset()) -> Requirements:
-    """Raises ValueError for what is no quantity."""
-    size = size or _Size()
-    limits = {name: text for name, text in (size.limits or {}).items() if name not in exceptions}
-    requests = limits | (size.requests or {})
-    for text in requests.values():
-        parse_thousandths(text)
-    return Requirements(requests)

@@ -9,8 +9,10 @@ from admission.review import Decision, Request
 from admission.scope import Scope
 from admission.templates import KINDS, POD, Template, TemplateMeta, read_template, template_path
 from yk_shim.config.settings import Settings
+from yk_shim.flink import identity as flink
 from yk_shim.model import keys
 from yk_shim.model.app_ids import generate_app_id
+from yk_shim.model.gangs import read_gang
 from yk_shim.model.metadata import resolve_metadata
 from yk_shim.model.text import quoted
 
@@ -32,8 +34,10 @@ def mutate(request: Request, scope: Scope) -> Decision:
         if template.spec.scheduler_name != keys.SCHEDULER_NAME:
             patch.append(add(keys.SCHEDULER_NAME, "spec", "schedulerName"))
         if scope.labels_pods_in(request.namespace):
-            labels = _missing_labels(template, request.namespace, scope.settings)
+            member = flink.identify(template.labels, template.annotations) if scope.settings.flink_enabled else None
+            labels = _missing_labels(template, request.namespace, scope.settings, member)
             annotations |= _missing_preemption_flag(template, scope)
+            annotations |= _missing_group(template, member.role) if member else {}
     patch += add_metadata(template, template_path(request.kind), labels, annotations)
     warnings = identity.warnings
     if old is None:
@@ -50,11 +54,23 @@ def _missing_preemption_flag(pod: Template, scope: Scope) -> dict[str, str]:
     return {keys.ALLOW_PREEMPTION: "false" if pod.spec.priority_class_name in scope.protected_classes else "true"}
 
 
-def _missing_labels(pod: Template, namespace: str, settings: Settings) -> dict[str, str]:
+def _missing_group(pod: Template, role: str) -> dict[str, str]:
+    """Not if the pod states a gang that has no group of that name."""
+    gang = read_gang(pod.annotations).definition
+    if pod.annotations.get(keys.TASK_GROUP_NAME) or (gang is not None and gang.group(role) is None):
+        return {}
+    return {keys.TASK_GROUP_NAME: role}
+
+
+def _missing_labels(pod: Template, namespace: str, settings: Settings, member: flink.Identity | None) -> dict[str, str]:
     labels, metadata = pod.labels, pod.metadata or TemplateMeta()
     wanted = {keys.LEGACY_APP_ID: labels.get(keys.APP_ID)}
     if resolve_metadata(labels, pod.annotations).app_id is None:
-        generated = generate_app_id(namespace, unique=settings.unique_app_ids, uid=metadata.uid)
+        generated = (
+            member.app_id(namespace)
+            if member
+            else generate_app_id(namespace, unique=settings.unique_app_ids, uid=metadata.uid)
+        )
         wanted = {keys.APP_ID: generated, keys.LEGACY_APP_ID: generated}
     if not settings.ignore_legacy_queue:
         wanted[keys.LEGACY_QUEUE] = labels.get(keys.QUEUE)

@@ -15,7 +15,7 @@ from yk_shim.model.users import User, write_user_info
 _ALPHABET = string.ascii_lowercase + string.digits
 _RECOVERY_KEYS = (keys.TASK_GROUPS, keys.GANG_PARAMETERS)
 # With these a group could move its placeholders to another application, queue or user, or hide them from us.
-_NOT_FROM_GROUP = frozenset({keys.APP_ID, keys.QUEUE, keys.LEGACY_USER, keys.MIRROR_POD, *_RECOVERY_KEYS})
+_NOT_FROM_GROUP = {keys.APP_ID, keys.QUEUE, keys.LEGACY_USER, keys.MIRROR_POD, keys.DERIVED_GANG, *_RECOVERY_KEYS}
 
 
 def placeholder_name(app_id: str, group_name: str, seed: str) -> str:
@@ -80,8 +80,9 @@ def _spec(group: TaskGroup, originator: Pod, settings: Settings) -> dict[str, An
             "capabilities": {"drop": ["ALL"]},
         },
     }
+    priority_class = originator.spec.priority_class_name if group.priority_class is None else group.priority_class
     optional = {
-        "priorityClassName": originator.spec.priority_class_name,
+        "priorityClassName": priority_class,
         "imagePullSecrets": [{"name": secret.name} for secret in originator.spec.image_pull_secrets],
         "nodeSelector": group.node_selector,
         "tolerations": list(group.tolerations),

@@ -12,6 +12,7 @@ from yk_shim.fit.shape import Shape
 from yk_shim.lifecycle.application import AppState
 from yk_shim.lifecycle.task import TaskState
 from yk_shim.model.effects import Ref
+from yk_shim.model.frameworks import Member
 from yk_shim.model.objects import Pod
 from yk_shim.model.reasons import Reason
 from yk_shim.model.resources import Resources, Total
@@ -52,6 +53,8 @@ class Task:
     leaving: Departure | None = None
     # After the API server refused to evict it.
     spared_until: float = 0.0
+    # What a framework made of the pod when it joined its application.
+    member: Member | None = None
 
     def __repr__(self) -> str:
         return f"pod {self.ref}"
@@ -106,6 +109,8 @@ class Application:
     state_log: tuple[tuple[float, AppState], ...] = ()
     peak: Total = field(default_factory=dict)
     resource_seconds: dict[tuple[str, str], Total] = field(default_factory=dict)
+    # Why its framework gives it no gang.
+    gang_problem: str = ""
 
     @property
     def id(self) -> str:

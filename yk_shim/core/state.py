@@ -20,6 +20,7 @@ from yk_shim.fit.nodes import Nodes
 from yk_shim.lifecycle.application import APPLICATIONS, AppState
 from yk_shim.lifecycle.machine import InvariantError
 from yk_shim.model import keys
+from yk_shim.model.frameworks import Member
 from yk_shim.model.gangs import GangDefinition
 from yk_shim.model.objects import Node, ObjectMeta, Pod
 from yk_shim.model.resources import Resources, add
@@ -129,15 +130,20 @@ class State:
 
     def join(self, app: Application, task: Task) -> None:
         task.app, app.tasks[task.ref.uid] = app, task
-        task.group = task.pod.metadata.annotations.get(keys.TASK_GROUP_NAME, "")
-        if app.gang is not None:
-            app.gang.enter(task)
-            self.restless_gangs[app.gang] = None
+        self.recognise(task, task.member)
         app.submitted = min(app.submitted, task.created)
         if app.state is AppState.COMPLETING and all(queue.account.has_slot for queue in app.queue.chain):
             self._fire(app, "RunApplication")
         elif app.state in (AppState.NEW, AppState.COMPLETING):
             self._fire(app, "AcceptApplication")
+
+    def recognise(self, task: Task, member: Member | None) -> None:
+        """Give a task that has an application its group: the one it states, else the one its framework gives it."""
+        task.member, gang = member, app_of(task).gang
+        task.group = task.pod.metadata.annotations.get(keys.TASK_GROUP_NAME) or (member.group if member else "")
+        if gang is not None:
+            gang.enter(task)
+            self.restless_gangs[gang] = None
 
     def leave(self, task: Task) -> None:
         app = app_of(task)
@@ -201,6 +207,7 @@ class State:
 
     def open_gang(self, app: Application, definition: GangDefinition, members: list[Task]) -> Gang:
         gang = app.gang = Gang(app, definition, members[-1].ref.namespace)
+        app.gang_problem = ""
         for task in members:
             gang.enter(task)
         self.forming_gangs[gang] = self.restless_gangs[gang] = None

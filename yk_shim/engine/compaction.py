@@ -10,7 +10,7 @@ from yk_shim.model.objects import Pod
 
 T = TypeVar("T")
 
-_READ_ANNOTATIONS = ("yunikorn.apache.org/", keys.PLACEHOLDER, keys.MIRROR_POD)
+_READ_ANNOTATIONS = ("yunikorn.apache.org/", keys.PLACEHOLDER, keys.MIRROR_POD, keys.DERIVED_GANG)
 _PARTS_KEPT = 4096
 # A part is remembered by its whole text, so a very large one would cost more than it saves.
 _LARGEST_PART_BYTES = 32 * 1024
@@ -19,13 +19,14 @@ _encode = msgspec.msgpack.Encoder().encode
 
 
 class Compactor:
-    def __init__(self) -> None:
+    def __init__(self, more_annotations: tuple[str, ...] = ()) -> None:
+        self._annotations = _READ_ANNOTATIONS + more_annotations
         self._parts: dict[tuple[type, bytes], Any] = {}
 
     def compact(self, pod: Pod) -> Pod:
         """Without what the engine never reads, and sharing its parts with pods that were seen lately."""
         metadata, spec = pod.metadata, pod.spec
-        annotations = {key: value for key, value in metadata.annotations.items() if key.startswith(_READ_ANNOTATIONS)}
+        annotations = {key: value for key, value in metadata.annotations.items() if key.startswith(self._annotations)}
         metadata = replace(
             metadata,
             labels=self._shared(metadata.labels),

@@ -1,6 +1,6 @@
 """The scheduler's decisions behind one door: `step(events, now)` returns the writes to make."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from yk_shim.config.namespace_quota import read_namespace_quota
@@ -10,6 +10,7 @@ from yk_shim.core.cycle import Cycle
 from yk_shim.core.state import State
 from yk_shim.core.stopwatch import Stopwatch
 from yk_shim.engine.compaction import Compactor
+from yk_shim.engine.frameworks import Framework, Frameworks
 from yk_shim.engine.outbox import Outbox
 from yk_shim.engine.pods import Pods
 from yk_shim.engine.preemption import Preemption
@@ -27,7 +28,9 @@ from yk_shim.model.events import (
     EvictionRefused,
     Gone,
     Seen,
+    StateSaved,
     Synced,
+    Unwatched,
     VolumeWriteFailed,
 )
 from yk_shim.model.objects import DisruptionBudget, KubeObject, Namespace, Node, ObjectMeta, Pod, PriorityClass
@@ -52,6 +55,8 @@ Event = (
     | VolumeWriteFailed
     | CreateRefused
     | EvictionRefused
+    | Unwatched
+    | StateSaved
 )
 
 # A placement takes about 0.1 ms, so this many make a slice of about 2 ms.
@@ -63,22 +68,25 @@ _EARLY_PODS_PER_STEP = 256
 class Engine:
     """Pods are set aside until it is both configured and synced, so that all that run are counted first."""
 
-    def __init__(self, stopwatch: Stopwatch | None = None) -> None:
+    def __init__(self, stopwatch: Stopwatch | None = None, frameworks: Sequence[Framework] = ()) -> None:
         self.state = State()
-        self.surroundings = Surroundings(self.state.nodes.scene.storage.catalog)
+        self._frameworks = Frameworks(frameworks)
+        self.surroundings = Surroundings(self.state.nodes.scene.storage.catalog, self._frameworks)
         self._outbox = Outbox(self.state.chronicle)
         self._timers = Timers()
         self.pods = Pods(self.state, self.surroundings, self._outbox, self._timers)
         stopwatch = stopwatch or Stopwatch()
         self.cycle = Cycle(self.state, stopwatch)
-        self._gangs = self.pods.intake.gangs
-        self._preemption = Preemption(self.state, self._outbox, self._timers, self.pods.handovers, stopwatch)
+        self._gangs, self._derived = self.pods.intake.gangs, self.pods.intake.derived
+        self._preemption = Preemption(
+            self.state, self._outbox, self._timers, self.pods.handovers, stopwatch, self._frameworks
+        )
         self._review = Review(
             self.state, self.cycle.reservations, self._outbox, self._timers, self._gangs, self._preemption
         )
         self._awaited: set[type] = {Configured, Synced}
         self._early_pods = EarlyPods()
-        self._compactor = Compactor()
+        self._compactor = Compactor(self._frameworks.annotations)
         self.ready = False
 
     @property
@@ -103,22 +111,31 @@ class Engine:
             if not self._count_early_pods():
                 return self._outbox.take()
         self.pods.volumes.catch_up()  # First, so that a claim that was bound in time does not time out.
-        self._gangs.settle()
+        self._settle()
         changed |= self._timers.fire_due()
-        self._gangs.settle()
+        self._settle()
         self.pods.volumes.catch_up()
         changed |= self.cycle.has_work()
         self.cycle.run(attempts, now, self.pods.start_bind)
         if changed:
             self._review.request()
         self._review.advance(attempts)
-        self._gangs.settle()
+        self._settle()
         return self._outbox.take()
+
+    def _settle(self) -> None:
+        self._preemption.evictions.settle()
+        self._derived.settle()
+        self._gangs.settle()
 
     def _handle(self, event: Event) -> None:
         match event:
+            case Seen(seen) if type(seen) in self._frameworks.by_kind:
+                self._derived.review(self._frameworks.by_kind[type(seen)].hear(event))
             case Seen(seen):
                 self._seen(seen)
+            case Gone(kind) | Unwatched(kind) if kind in self._frameworks.by_kind:
+                self._derived.review(self._frameworks.by_kind[kind].hear(event))
             case Gone(kind, metadata):
                 self._gone(kind, metadata)
             case Configured(settings, queues):
@@ -132,7 +149,9 @@ class Engine:
                 self._preemption.refused(event)
             case VolumeWriteFailed():
                 self.pods.volumes.write_failed(event)
-            case _:
+            case StateSaved(app_id):
+                self._preemption.evictions.saved(app_id)
+            case BindDone() | BindRefused() | BindStalled():
                 self.pods.bind_answered(event)
 
     def _seen(self, seen: KubeObject) -> None:
@@ -190,13 +209,16 @@ class Engine:
         self.surroundings.settings = settings
         if queues is not self.state.queues.document:
             self.state.load_queues(queues)
+        if self._frameworks.configure(settings):
+            self._derived.switched()
+        self._derived.review()
         self.pods.intake.judge_waiting()
 
     def _count_early_pods(self) -> bool:
         """Whether all have now been."""
         if not self._awaited:
             for pod in self._early_pods.take(_EARLY_PODS_PER_STEP):
-                self.pods.seen(pod)
+                self.pods.seen_at_start(pod)
             self.ready = not self._early_pods
         return self.ready
 

@@ -51,31 +51,44 @@ class Gangs:
     def define(self, task: Task, definition: GangDefinition) -> str | None:
         """For a pod that has just joined its application. Returns why the gang can never run, if that is so.
 
-        A pod that comes after all of an earlier gang's pods have gone, or begun to, starts another.
+        A pod that comes after all of an earlier gang's pods have gone, or begun to, starts another. So does one
+        whose application has only the gang that a framework supplied.
         """
         app = app_of(task)
-        if app.gang is not None and any(member is not task and not member.leaving for member in app.gang.members):
+        stated = app.gang is not None and not app.gang.definition.revision
+        if app.gang and stated and any(member is not task and not member.leaving for member in app.gang.members):
             if definition.groups != app.gang.definition.groups and not task.pod.spec.node_name:
                 note = f"its task groups are ignored: application {quoted(app.id)} has others; give it an id of its own"
                 self._outbox.announce(task, "Warning", EVENT, note)
             return None
         if app.gang is not None:
-            self._end(app.gang)
-        running = [each for each in app.tasks.values() if each.node and each.group and not each.leaving]
-        under_way = bool(running or task.pod.spec.node_name)
-        if not under_way and (refusal := _exceeded_max(app, definition)):
+            self.end(app.gang)
+        others = [each for each in app.tasks.values() if (each.node or each.member) and each.group and not each.leaving]
+        members = [*(each for each in others if each is not task), task]
+        if not _is_under_way(members) and (refusal := exceeded_max(app, definition)):
             return refusal
-        gang = self._state.open_gang(app, definition, [*running, task])
-        age = self._timers.now - task.created
+        self.open(app, definition, members, since=task.created)
+        return None
+
+    def open(self, app: Application, definition: GangDefinition, members: list[Task], *, since: float) -> None:
+        """In place of the gang that it has. Members that are already in line step out of it, to wait for this one."""
+        if app.gang is not None:
+            self.end(app.gang)
+        gang = self._state.open_gang(app, definition, members)
+        age = self._timers.now - since
         gang.seconds_left = max(definition.timeout - max(age, 0.0), min(definition.timeout, _LEAST_SECONDS))
         self._timers.set(gang, gang.seconds_left, lambda: self._time_out(gang))
-        if under_way:
+        if _is_under_way(members):
             self._state.start_gang(gang)
-        else:
-            self._outbox.announce(
-                task, "Normal", EVENT, f"creating {gang.size} placeholders for application {quoted(app.id)}"
-            )
-        return None
+            return
+        note = f"creating {gang.size} placeholders for application {quoted(app.id)}"
+        self._outbox.announce(gang.originator, "Normal", EVENT, note)
+        for task in [task for task in members if task.cohort is not None]:
+            self._state.chronicle.withdrawn(app, task)
+            self._state.backlog.remove(task)
+            TASKS.fire(task, "ResetTask")
+            TASKS.fire(task, "InitTask")
+            self.submit(task)
 
     def submit(self, task: Task) -> None:
         """Send a Pending pod on its way: to the backlog, or to wait for its gang and then take over a placeholder."""
@@ -205,7 +218,7 @@ class Gangs:
             self._state.fail_gang(gang)
             for task in list(gang.waiting):
                 self._fail(task, f"Scheduling has timed out due to insufficient resources: {note}")
-            self._end(gang, "timed out")
+            self.end(gang, "timed out")
         if wait:
             self._timers.set(gang, wait, lambda: self._time_out(gang))
 
@@ -230,11 +243,11 @@ class Gangs:
     def _wind_down(self, gang: Gang) -> None:
         """Placeholders of a started gang outlive its pods for a moment, in case a next step needs them."""
         if not gang.started or not any(gang.placeholders.values()):
-            self._end(gang)
+            self.end(gang)
         elif self._timers.seconds_until((gang, "idle")) is None:
             self._timers.set((gang, "idle"), COMPLETING_SECONDS, lambda: self._dismiss_all(gang, "deleted"))
 
-    def _end(self, gang: Gang, why: Departure = "deleted") -> None:
+    def end(self, gang: Gang, why: Departure = "deleted") -> None:
         for timer in (gang, (gang, "idle"), (gang, "pause")):
             self._timers.cancel(timer)
         self._dismiss_all(gang, why)
@@ -264,7 +277,11 @@ class Gangs:
         self._state.enqueue(task)
 
 
-def _exceeded_max(app: Application, definition: GangDefinition) -> str | None:
+def _is_under_way(members: list[Task]) -> bool:
+    return any(task.node or task.pod.spec.node_name for task in members)
+
+
+def exceeded_max(app: Application, definition: GangDefinition) -> str | None:
     total = total_of(definition)
     for queue in app.queue.chain:
         for resource, limit in queue.quota.max.items():

@@ -41,6 +41,10 @@ class Handovers:
             self._by_awaited.setdefault(uid, {})[handover] = None
         self._check(handover)
 
+    def waits_for(self, task: Task, awaited: set[str]) -> bool:
+        """Whether the task is still in the handover that began with this very set."""
+        return task in self.by_task and self.by_task[task].awaited is awaited
+
     def gone(self, uid: str) -> None:
         for handover in self._by_awaited.pop(uid, ()):
             handover.awaited.remove(uid)

@@ -9,6 +9,7 @@ from collections.abc import Hashable
 from yk_shim.core.queues.placement import PlacementError
 from yk_shim.core.records import Submission, Task
 from yk_shim.core.state import State, app_of
+from yk_shim.engine.derived_gangs import DerivedGangs
 from yk_shim.engine.gangs import EVENT, Gangs
 from yk_shim.engine.handovers import Handovers
 from yk_shim.engine.holds import Holds
@@ -38,6 +39,7 @@ class Intake:
         self.rejections = Rejections(outbox, timers, self.holds, self.judge)
         self.placeholders = Placeholders(state, surroundings, outbox, timers, self.membership, handovers)
         self.gangs = Gangs(state, outbox, timers, self.placeholders, handovers, self.rejections, self._time_out)
+        self.derived = DerivedGangs(state, surroundings, outbox, timers, self.gangs)
         self.warnings: Counter[str] = Counter()
 
     def judge(self, task: Task) -> None:
@@ -68,7 +70,8 @@ class Intake:
             self._hold(task, *obstacle)
             return
         submission = self.membership.submission(task, metadata)
-        if task.app is not None and (task.app.id, task.asked_queue) == (submission.app_id, submission.queue):
+        asked = submission.app_id, submission.queue, self._surroundings.frameworks.member(pod)
+        if task.app is not None and (task.app.id, task.asked_queue, task.member) == asked:
             self._follow_edits(task)
         else:
             self._reset(task)
@@ -91,6 +94,8 @@ class Intake:
     def withdraw(self, task: Task) -> None:
         """Take a task out of wherever it waits, and out of its application."""
         self.holds.release(task)
+        if task.member is not None:
+            self.derived.forget(task)
         self.membership.withdraw(task)
 
     def _submit(self, task: Task, submission: Submission, had_turn: bool) -> None:
@@ -114,7 +119,10 @@ class Intake:
             return
         self.holds.release(task)
         TASKS.fire(task, "InitTask")
-        self.gangs.submit(task)
+        if task.member is None:
+            self.gangs.submit(task)
+        else:
+            self.derived.submit(task, task.member)
 
     def _time_out(self, task: Task, message: str, *, again: bool = False) -> None:
         """The turn was taken for the whole gang."""

@@ -23,6 +23,8 @@ class Membership:
 
     def app_id_of(self, pod: Pod, metadata: Metadata | None = None) -> str:
         stated = (metadata or self._surroundings.judge(pod)[0]).app_id
+        if not stated and (member := self._surroundings.frameworks.member(pod)):
+            return member.app_id
         unique = self._surroundings.settings.unique_app_ids
         return effective_app_id(stated, pod.metadata.namespace, pod.metadata.uid, unique=unique)
 
@@ -39,6 +41,7 @@ class Membership:
 
     def join(self, task: Task, submission: Submission) -> None:
         """Raises PlacementError, but never for a bound pod."""
+        task.member = self._surroundings.frameworks.member(task.pod)
         app = self._state.applications.get(submission.app_id)
         if app is not None and not app.tasks:
             self._timers.cancel(app)
@@ -48,7 +51,7 @@ class Membership:
                 app = None
         if app is None:
             app = self._state.open_application(submission, task)
-        elif not submission.forced and _differs(submission, app):
+        elif not submission.forced and _differs(submission, app, any_user=task.member is not None):
             self._warn_of_difference(task, submission, app)
         task.asked_queue = submission.queue
         self._state.join(app, task)
@@ -75,8 +78,9 @@ class Membership:
         self._outbox.announce(task, "Warning", "ApplicationMismatch", note)
 
 
-def _differs(submission: Submission, app: Application) -> bool:
-    """A pod that names no queue is content with its application's."""
+def _differs(submission: Submission, app: Application, *, any_user: bool = False) -> bool:
+    """A pod that names no queue is content with its application's. A framework's pods come from several accounts."""
     first, asked = app.submission, (submission.queue or "").lower()
     other_queue = asked not in ("", (first.queue or "").lower(), app.queue.path, app.queue.config.name)
-    return other_queue or (submission.user.name, submission.namespace) != (first.user.name, first.namespace)
+    other_user = not any_user and submission.user.name != first.user.name
+    return other_queue or other_user or submission.namespace != first.namespace

@@ -13,6 +13,7 @@ from yk_shim.engine.surroundings import Surroundings
 from yk_shim.engine.timers import Timers
 from yk_shim.lifecycle.task import TASKS, TaskState
 from yk_shim.model import keys
+from yk_shim.model.derived_gangs import was_made_for
 from yk_shim.model.effects import CreatePod, DeletePod, Ref
 from yk_shim.model.objects import Pod, PodSpec
 from yk_shim.model.requests import effective_request
@@ -47,6 +48,7 @@ class Placeholders:
             name = placeholder_name(app.id, group.name, f"{owner.ref.uid} {self._timers.now} {self._made}")
             submission, settings = app.submission, self._surroundings.settings
             manifest = placeholder_manifest(name, group, owner.pod, app.id, submission.queue, submission.user, settings)
+            manifest["metadata"]["annotations"] |= gang.definition.annotations
             self._outbox.put(CreatePod(gang.namespace, name, manifest))
             gang.expected[group.name].add(name)
             self.expected[gang.namespace, name] = gang
@@ -73,6 +75,8 @@ class Placeholders:
         app = self._state.applications.get(self._membership.app_id_of(pod))
         gang, group = app.gang if app else None, metadata.annotations[keys.TASK_GROUP_NAME]
         if gang is None or not gang.members or gang.namespace != metadata.namespace or group not in gang.groups:
+            return None
+        if not was_made_for(gang.definition, metadata.annotations):
             return None
         useful = not metadata.deletion_timestamp and (pod.spec.node_name or not gang.started)
         return gang if useful and len(gang.placeholders[group]) < gang.groups[group].members else None

@@ -66,6 +66,13 @@ class Pods:
             self._state.vacate(uid)
         self.handovers.gone(uid)
 
+    def seen_at_start(self, pod: Pod) -> None:
+        """Placeholders come after all other pods."""
+        tells_gang = keys.DERIVED_GANG in pod.metadata.annotations and not pod.metadata.deletion_timestamp
+        if tells_gang and (app := self._state.applications.get(self.intake.membership.app_id_of(pod))):
+            self.intake.derived.recover(app, pod)
+        self.seen(pod)
+
     def start_bind(self, task: Task) -> None:
         TASKS.fire(task, "TaskAllocated")
         self._prepare_bind(task)
@@ -138,6 +145,10 @@ class Pods:
             self.intake.membership.join(task, self.intake.membership.submission(task, metadata))
             if definition := self._surroundings.gang_of(pod).definition:
                 self.intake.gangs.define(task, definition)
+            if task.member is not None:
+                self.intake.derived.follow(task, task.member)
+        elif task.member is not None:
+            self.intake.derived.bound(task)
         request = effective_request(pod)
         if request != task.request:
             self._state.backlog.remove(task)

@@ -1,9 +1,9 @@
 """When to look for victims, and carrying a plan out. The choice itself is in `core/preemption`."""
 
 from collections.abc import Generator, Iterator
+from functools import cache
 from typing import TypeVar
 
-from yk_shim.core.journal import PREEMPTED
 from yk_shim.core.preemption import rights
 from yk_shim.core.preemption.excess import excess_of, victims_for_excess
 from yk_shim.core.preemption.planner import Plan, Planner
@@ -12,10 +12,12 @@ from yk_shim.core.queues.queue import Queue
 from yk_shim.core.records import Line, Task
 from yk_shim.core.state import State, app_of
 from yk_shim.core.stopwatch import Stopwatch
+from yk_shim.engine.evictions import Evictions, Round
+from yk_shim.engine.frameworks import Frameworks
 from yk_shim.engine.handovers import Handovers
 from yk_shim.engine.outbox import Outbox
 from yk_shim.engine.timers import Timers
-from yk_shim.model.effects import Evict
+from yk_shim.fit.pretence import Pretence
 from yk_shim.model.events import EvictionRefused
 from yk_shim.model.reasons import Awaiting
 from yk_shim.model.resources import describe_amount, format_amount
@@ -35,8 +37,15 @@ _PLANS_PER_FAILURE = 16
 
 class Preemption:
     def __init__(
-        self, state: State, outbox: Outbox, timers: Timers, handovers: Handovers, stopwatch: Stopwatch
+        self,
+        state: State,
+        outbox: Outbox,
+        timers: Timers,
+        handovers: Handovers,
+        stopwatch: Stopwatch,
+        frameworks: Frameworks | None = None,
     ) -> None:
+        self.evictions = Evictions(state, outbox, timers, handovers, frameworks or Frameworks(()))
         self._state, self._outbox, self._timers = state, outbox, timers
         self._handovers, self._stopwatch = handovers, stopwatch
         self._retry_at: dict[Line, float] = {}
@@ -126,8 +135,16 @@ class Preemption:
             if line.shape.daemon
             else f"as its {app.queue} is below its guarantee"
         )
-        for victim in plan.victims:
-            self._evict(victim, f"preempted on node {victim.node} for {taker}, {why}")
+        self.evictions.choose(plan.victims)
+        needed = cache(lambda: not self._fit_as_things_are([task for task in tasks if task.node]))
+        self.evictions.carry_out(
+            Round(
+                plan.victims,
+                note=lambda victim: f"preempted on node {victim.node} for {taker}, {why}",
+                is_wanted=lambda: any(self._handovers.waits_for(task, plan.awaited) for task in tasks),
+                is_needed=lambda _: needed(),
+            )
+        )
         if line.gang:
             self._state.let_gather(line.gang)
         for task, node in plan.placements:
@@ -135,6 +152,22 @@ class Preemption:
             if plan.awaited:
                 self._outbox.tell(task, Awaiting(node.name, len(plan.awaited)))
         self._handovers.begin(tasks, plan.awaited)
+
+    def _fit_as_things_are(self, tasks: list[Task]) -> bool:
+        """Of tasks that have been given room. Other room may have come free while their victims saved their state."""
+        nodes = self._state.nodes
+        for account in app_of(tasks[0]).accounts:
+            asked = account.max.keys() & {name for task in tasks for name in task.request}
+            if any(account.used.get(name, 0) > account.max[name] for name in asked):
+                return False
+        with Pretence(nodes) as pretence:
+            for task in tasks:
+                pretence.remove(task.ref.uid)
+            for task in tasks:
+                if (node := nodes.choose(nodes.shape_of(task.pod, task.request), task.pod)) is None:
+                    return False
+                pretence.add(task.pod, task.request, node)
+        return True
 
     def _enforce_quotas(self) -> None:
         """Children first: what they shed, their parents need not."""
@@ -145,22 +178,25 @@ class Preemption:
             delay = queue.config.properties.quota_preemption_delay
             start = since.get(queue, now)
             if now >= start + delay:
-                resource = next(iter(excess))
-                used, limit = queue.staying(resource), format_amount(resource, queue.quota.max[resource])
-                note = f"preempted as {queue} uses {describe_amount(resource, used)}, above its max of {limit}"
-                for victim in victims_for_excess(self._state, queue, now):
-                    self._evict(victim, note)
+                self._shed(queue, next(iter(excess)))
                 start = now
             if excess_of(queue):
                 self._over_since[queue] = start
                 self._timers.wake((queue, "excess"), start + delay - now)
 
-    def _evict(self, victim: Task, note: str) -> None:
-        self._state.mark_leaving(victim, "preempted")
-        self._state.protections.spend(victim.pod)
-        self._state.chronicle.sealed(victim, PREEMPTED, note)
-        self._outbox.put(Evict(victim.ref, note))
-        self._outbox.announce(victim, "Normal", PREEMPTED, note)
+    def _shed(self, queue: Queue, resource: str) -> None:
+        used, limit = queue.staying(resource), format_amount(resource, queue.quota.max[resource])
+        note = f"preempted as {queue} uses {describe_amount(resource, used)}, above its max of {limit}"
+        victims = victims_for_excess(self._state, queue, self._timers.now)
+        self.evictions.choose(victims)
+        self.evictions.carry_out(
+            Round(
+                victims,
+                note=lambda _: note,
+                is_wanted=lambda: queue in self._state.queues.enforcing,
+                is_needed=lambda victim: not excess_of(queue).keys().isdisjoint(victim.request),
+            )
+        )
 
     def _timed(self, work: Generator[None, None, T]) -> Generator[None, None, T]:
         started = self._stopwatch.read()

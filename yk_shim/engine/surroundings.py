@@ -1,8 +1,9 @@
-"""What a pod is judged against, besides queues and nodes: settings, namespaces and claims."""
+"""What a pod is judged against, besides queues and nodes: settings, namespaces, claims and frameworks."""
 
 from collections.abc import Hashable, Mapping
 
 from yk_shim.config.settings import Settings
+from yk_shim.engine.frameworks import Frameworks
 from yk_shim.fit.unsupported import malformed_selector, unsupported_constraints
 from yk_shim.fit.volumes.catalog import Catalog
 from yk_shim.model.gangs import GangReading, read_gang
@@ -17,7 +18,8 @@ STORAGE_CHANGE = "storage change"
 
 
 class Surroundings:
-    def __init__(self, storage: Catalog) -> None:
+    def __init__(self, storage: Catalog, frameworks: Frameworks | None = None) -> None:
+        self.frameworks = frameworks or Frameworks(())
         self.settings = Settings()
         self.namespaces: dict[str, Namespace] = {}
         self._storage = storage

@@ -29,6 +29,7 @@ def validate(engine: Engine) -> None:
     _check_applications(engine.state)
     _check_queues(engine.state)
     _check_departures(engine)
+    _check_members(engine)
     for line in engine.state.backlog.lines.values():
         _check_line(engine.state, line)
     held = {node: line.shape for line, nodes in engine.cycle.reservations.by_line.items() for node in nodes}
@@ -140,6 +141,19 @@ def _check_departures(engine: Engine) -> None:
     for task, handover in engine.pods.handovers.by_task.items():
         _same(f"the state of {task}, which waits for room", task.state, TaskState.ALLOCATED)
         _same(f"whether {task} waits only for pods that are leaving", handover.awaited <= state.leaving.keys(), True)
+
+
+def _check_members(engine: Engine) -> None:
+    followed = engine.pods.intake.derived.followed
+    _same(
+        "the pods of frameworks",
+        {task: (app, member) for app, each in followed.items() for task, member in each.members.items()},
+        {task: (task.app, task.member) for task in engine.state.tasks.values() if task.app and task.member},
+    )
+    for app, each in followed.items():
+        _same(
+            f"the states of the new pods of {app}", {task.state for task in each.arrivals} - {TaskState.PENDING}, set()
+        )
 
 
 def _check_queues(state: State) -> None:

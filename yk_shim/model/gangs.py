@@ -22,6 +22,9 @@ class GangDefinition:
     groups: tuple[TaskGroup, ...]
     hard: bool
     timeout: float
+    # Both only for a gang that a framework supplied. The annotations go on its placeholders.
+    revision: str = ""
+    annotations: Mapping[str, str] = dataclasses.field(default_factory=dict, compare=False)
 
     def group(self, name: str | None) -> TaskGroup | None:
         return next((group for group in self.groups if group.name == name), None)

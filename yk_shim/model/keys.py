@@ -18,6 +18,9 @@ GANG_PARAMETERS = "yunikorn.apache.org/schedulingPolicyParameters"
 PLACEHOLDER = "internal.yunikorn.apache.org/placeholder"
 MIRROR_POD = "kubernetes.io/config.mirror"
 
+# On the placeholders of a gang that a framework supplied.
+DERIVED_GANG = "yk-shim/derived-gang"
+
 # On a namespace.
 PARENT_QUEUE = "yunikorn.apache.org/parentqueue"
 METADATA_POLICY = "yk-shim/metadata-policy"

@@ -30,6 +30,8 @@ class TaskGroup:
     tolerations: tuple[Mapping[str, Any], ...] = field(default=(), hash=False)
     affinity: Mapping[str, Any] = field(default_factory=dict, hash=False)
     topology_spread_constraints: tuple[Mapping[str, Any], ...] = field(default=(), hash=False)
+    # The annotation cannot set it. With None, placeholders take that of the pod that owns them.
+    priority_class: str | None = None
 
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"

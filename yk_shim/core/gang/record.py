@@ -46,7 +46,8 @@ class Gang:
     @property
     def originator(self) -> Task:
         """The pod that owns the placeholders. There must be a member."""
-        return next((task for task in self.members if defines_gang(task)), None) or next(iter(self.members))
+        leading = (task for task in self.members if defines_gang(task) or (task.member and task.member.driver))
+        return next(leading, None) or next(iter(self.members))
 
     @property
     def cohorts(self) -> list[Cohort]:

@@ -44,6 +44,9 @@ class Protections:
     def spend(self, pod: Pod) -> None:
         self._spent.update(self.budgets_of(pod).keys())
 
+    def refund(self, pod: Pod) -> None:
+        self._spent -= Counter(self.budgets_of(pod).keys())
+
     def has_opted_out(self, pod: Pod) -> bool:
         stated = pod.metadata.annotations.get(keys.ALLOW_PREEMPTION)
         if stated not in ("true", "false") and pod.spec.priority_class_name:
@@ -57,4 +60,6 @@ def is_driver(task: Task) -> bool:
     """Whether other pods are likely to be lost with it."""
     if task.app is None or len(task.app.tasks) == 1:
         return False
+    if task.member is not None:
+        return task.member.driver
     return task.app.originator == task.ref.uid or not _DRIVER_LABELS.isdisjoint(task.pod.metadata.labels.items())

@@ -1,0 +1,216 @@
+"""The pods that the Apache operator, and Flink itself in native mode, make of a FlinkDeployment."""
+
+import re
+from collections.abc import Callable, Iterator
+from itertools import zip_longest
+from typing import Any, TypeVar
+
+import msgspec
+
+from yk_shim.flink.identity import JOBMANAGER, TASKMANAGER
+from yk_shim.flink.memory import flink_bytes, operator_bytes
+from yk_shim.flink.operators import RUNTIME_MODE, Count, Layout, is_batch
+from yk_shim.flink.roles import Role, SpecError, role_of
+from yk_shim.model.objects import Trimmed
+from yk_shim.model.quantity import parse_thousandths
+from yk_shim.model.text import printable, quoted
+
+T = TypeVar("T")
+
+_MAIN_CONTAINER = "flink-main-container"
+_FIELDS = {JOBMANAGER: "spec.jobManager", TASKMANAGER: "spec.taskManager"}
+_OVERRIDES = "pipeline.jobvertex-parallelism-overrides"
+_AUTOSCALER = ("job.autoscaler.enabled", "kubernetes.operator.job.autoscaler.enabled")
+_MI = 1024**2
+
+_Amounts = dict[str, str | int | float]
+
+
+class _Resources(Trimmed, frozen=True):
+    requests: _Amounts = {}
+    limits: _Amounts = {}
+
+
+class _Template(Trimmed, frozen=True):
+    spec: dict[str, Any] = {}
+
+
+class _Manager(Trimmed, frozen=True):
+    replicas: Count = 0
+    resource: _Amounts = {}
+    resources: _Resources = _Resources()
+    pod_template: _Template = _Template()
+
+
+class _Job(Trimmed, frozen=True):
+    parallelism: Count = 0
+
+
+class _Spec(Trimmed, frozen=True):
+    mode: str = "native"
+    flink_configuration: dict[str, Any] = {}
+    pod_template: _Template = _Template()
+    job_manager: _Manager = _Manager()
+    task_manager: _Manager = _Manager()
+    job: _Job | None = None
+
+
+class _Container(Trimmed, frozen=True):
+    name: str = ""
+    resources: _Resources = _Resources()
+
+
+class _Configuration:
+    """`flinkConfiguration`, be it flat or nested, of text or of numbers."""
+
+    def __init__(self, stated: dict[str, Any]) -> None:
+        self.values = dict(_flattened(stated, ""))
+
+    def word(self, key: str) -> str:
+        return self.values.get(key, "").lower()
+
+    def read(self, parse: Callable[[str], T], *keys: str) -> T | None:
+        """The first that is set."""
+        key = next((key for key in keys if key in self.values), None)
+        return None if key is None else _parsed(parse, f"flinkConfiguration key {printable(key)}", self.values[key])
+
+
+def read_apache(stated: object) -> Layout:
+    """Raises ValueError."""
+    spec = msgspec.convert(stated, _Spec)
+    configuration = _Configuration(spec.flink_configuration)
+    slots = configuration.read(_count, "taskmanager.numberOfTaskSlots") or 1
+    managers = spec.job_manager.replicas or configuration.read(_count, "kubernetes.jobmanager.replicas") or 1
+    roles = {
+        JOBMANAGER: _role(JOBMANAGER, managers, spec, configuration, default_cores=1),
+        TASKMANAGER: _role(TASKMANAGER, _task_managers(spec, configuration, slots), spec, configuration, slots),
+    }
+    return Layout(roles, shared=spec.job is None, batch=is_batch(configuration.word(RUNTIME_MODE)))
+
+
+def _task_managers(spec: _Spec, configuration: _Configuration, slots: int) -> int:
+    native = spec.mode.lower() != "standalone"
+    if spec.job is None:
+        return 0 if native else spec.task_manager.replicas or 1
+    if native and _is_elastic(configuration):
+        return 1
+    parallelism = _highest_override(configuration) or spec.job.parallelism
+    parallelism = parallelism or configuration.read(_count, "parallelism.default") or 1
+    return spec.task_manager.replicas or -(-parallelism // slots)
+
+
+def _is_elastic(configuration: _Configuration) -> bool:
+    return (
+        is_batch(configuration.word(RUNTIME_MODE))
+        or configuration.word("jobmanager.scheduler").startswith("adaptive")
+        or any(configuration.word(key) == "true" for key in _AUTOSCALER)
+    )
+
+
+def _highest_override(configuration: _Configuration) -> int:
+    listed = configuration.read(lambda text: [_count(each) for each in _pairs(text).values()], _OVERRIDES) or []
+    nested = (configuration.read(_count, key) or 0 for key in configuration.values if key.startswith(f"{_OVERRIDES}."))
+    return max((*listed, *nested), default=0)
+
+
+def _role(name: str, count: int, spec: _Spec, configuration: _Configuration, default_cores: int) -> Role:
+    manager = spec.job_manager if name == JOBMANAGER else spec.task_manager
+    by_name = configuration.word("kubernetes.operator.pod-template.merge-arrays-by-name") == "true"
+    pod = _merged(spec.pod_template.spec, manager.pod_template.spec, by_name=by_name)
+    try:
+        containers = msgspec.convert(pod.get("containers", []), list[_Container])
+        selector = msgspec.convert(pod.get("nodeSelector", {}), dict[str, str])
+        tolerations = msgspec.convert(pod.get("tolerations", []), list[Any])
+    except msgspec.ValidationError as error:
+        raise SpecError(f"in the pod template of its {name}, {error}") from error
+    main = next((each.resources for each in containers if each.name == _MAIN_CONTAINER), _Resources())
+    size = _main_size(name, manager, configuration, default_cores)
+    sidecars = [msgspec.to_builtins(each) for each in containers if each.name != _MAIN_CONTAINER]
+    pod = pod | {
+        "containers": [{"resources": {"requests": main.limits | main.requests | size}}, *sidecars],
+        "nodeSelector": selector | (configuration.read(_pairs, f"kubernetes.{name}.node-selector") or {}),
+        "tolerations": tolerations + (configuration.read(_list_of_pairs, f"kubernetes.{name}.tolerations") or []),
+    }
+    return role_of(name, count, pod, sized="memory" in size)
+
+
+def _main_size(name: str, manager: _Manager, configuration: _Configuration, default_cores: int) -> _Amounts:
+    """What Flink puts over the main container's own resources. No memory if the operator's defaults decide it."""
+    stated, field = manager.resources.limits | manager.resources.requests, f"{_FIELDS[name]}.resources"
+    if not stated:
+        names = {"cpu": "cpu", "memory": "memory", "ephemeralStorage": "ephemeral-storage"}
+        stated = {names[key]: amount for key, amount in manager.resource.items() if key in names and amount != ""}
+        field = f"{_FIELDS[name]}.resource"
+    size = dict(stated)
+    if "cpu" not in size:
+        keys = f"kubernetes.{name}.cpu.amount", f"kubernetes.{name}.cpu"
+        cores = configuration.read(_cores, *keys)
+        size["cpu"] = cores or default_cores
+    if "memory" in stated:
+        memory: int | None = _parsed(operator_bytes, f"the memory in {field}", str(stated["memory"]))
+    else:
+        memory = configuration.read(flink_bytes, f"{name}.memory.process.size")
+    if memory is not None:
+        size["memory"] = f"{-(-memory // _MI)}Mi"
+    return size | (_external_resources(configuration) if name == TASKMANAGER else {})
+
+
+def _external_resources(configuration: _Configuration) -> _Amounts:
+    """Such as GPUs."""
+    amounts: _Amounts = {}
+    for name in re.findall(r"[\w.-]+", configuration.values.get("external-resources", "")):
+        resource = configuration.values.get(f"external-resource.{name}.kubernetes.config-key")
+        if resource and (amount := configuration.read(_count, f"external-resource.{name}.amount")):
+            amounts[resource] = amount
+    return amounts
+
+
+def _merged(base: Any, over: Any, *, by_name: bool) -> Any:
+    """As the operator lays a role's pod template over the common one: lists by position, unless told otherwise."""
+    if isinstance(base, dict) and isinstance(over, dict):
+        return base | {key: _merged(base.get(key), value, by_name=by_name) for key, value in over.items()}
+    if not isinstance(base, list) or not isinstance(over, list):
+        return base if over is None else over
+    if by_name and all(isinstance(each, dict) and isinstance(each.get("name"), str) for each in (*base, *over)):
+        named = ({each["name"]: each for each in listed} for listed in (base, over))
+        return list(_merged(*named, by_name=by_name).values())
+    return [_merged(one, other, by_name=by_name) for one, other in zip_longest(base, over)]
+
+
+def _flattened(stated: dict[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
+    for key, value in stated.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, ";".join(map(str, value)) if isinstance(value, list) else str(value).strip()
+
+
+def _parsed(parse: Callable[[str], T], field: str, text: str) -> T:
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise SpecError(f"{field} is {quoted(text)}; {error}") from error
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"0*[1-9][0-9]{0,17}", text):
+        raise ValueError("write a whole number above 0")
+    return int(text)
+
+
+def _cores(text: str) -> str:
+    """Flink's own default, -1, leaves it unset."""
+    return "" if text.startswith("-") or not parse_thousandths(text) else text
+
+
+def _pairs(text: str) -> dict[str, str]:
+    pairs = [
+        [part.strip(" '\"") for part in item.split(":", 1)] for item in text.strip("{}").split(",") if item.strip()
+    ]
+    if any(len(pair) != 2 for pair in pairs):
+        raise ValueError("write key:value,key:value")
+    return dict(pairs)
+
+
+def _list_of_pairs(text: str) -> list[dict[str, str]]:
+    return [_pairs(item) for item in text.split(";") if item.strip()]

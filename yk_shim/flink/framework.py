@@ -1,0 +1,105 @@
+"""Flink as the engine sees it. Pure, so the simulator and a shadow can use it too."""
+
+import dataclasses
+from collections.abc import Hashable, Iterable
+from typing import cast
+
+from yk_shim.config.settings import Settings
+from yk_shim.flink.identity import JOBMANAGER, LYFT_HASH, TASKMANAGER, Flavour, identify
+from yk_shim.flink.resources import KINDS, Description, OperatorResource, describe
+from yk_shim.flink.roles import Role, gang_of
+from yk_shim.flink.workload import FlinkWorkload
+from yk_shim.model.events import Gone, Seen, Unwatched
+from yk_shim.model.frameworks import Member, NoGang
+from yk_shim.model.gangs import GangDefinition
+from yk_shim.model.objects import KubeObject, ObjectMeta, Pod
+from yk_shim.model.text import quoted
+
+# Its flavour, namespace and name.
+Cluster = tuple[Flavour, str, str]
+
+
+class Flink:
+    name = "flink"
+    kinds: tuple[type[KubeObject], ...] = (*KINDS.values(), FlinkWorkload)
+    annotations = (LYFT_HASH,)
+
+    def __init__(self, *, saves_state: bool = False) -> None:
+        """With `saves_state`, someone must answer the engine's `SaveState`."""
+        self._saves_state = saves_state
+        self._resources: dict[Cluster, Description] = {}
+        self._unwatched: dict[Flavour, str] = {}
+        # The UID and `minTaskManagers` of each FlinkWorkload that has one, by namespace and name.
+        self._minimums: dict[tuple[str, str], tuple[str, int]] = {}
+
+    def is_enabled(self, settings: Settings) -> bool:
+        return settings.flink_enabled
+
+    def seconds_to_save(self, settings: Settings) -> float:
+        return settings.flink_max_snapshot_timeout if self._saves_state else 0.0
+
+    def member(self, pod: Pod) -> Member | None:
+        metadata = pod.metadata
+        identity = identify(metadata.labels, metadata.annotations)
+        if identity is None:
+            return None
+        cluster: Cluster = identity.flavour, metadata.namespace, identity.name
+        app_id = identity.app_id(metadata.namespace)
+        return Member(self.name, cluster, app_id, identity.role, driver=identity.role == JOBMANAGER)
+
+    def describe(self, flavour: Flavour, namespace: str, name: str) -> Description | None:
+        return self._resources.get((flavour, namespace, name))
+
+    def gang(self, cluster: Hashable, samples: dict[str, Pod]) -> GangDefinition | NoGang:
+        flavour, namespace, name = cast(Cluster, cluster)
+        title, resource = f"{flavour} {quoted(name)}", self.describe(flavour, namespace, name)
+        if resource is None:
+            if problem := self._unwatched.get(flavour):
+                return NoGang(f"{title} cannot be read, as {problem}")
+            return NoGang(f"there is no {title} in namespace {namespace}", may_be_late=True)
+        if resource.problem:
+            return NoGang(f"{title} cannot be read: {resource.problem}")
+        if not (roles := self._wanted(resource, namespace, name)):
+            return NoGang(f"{title} asks for no pods")
+        try:
+            return gang_of(roles, samples)
+        except ValueError as error:
+            return NoGang(f"{title} cannot be sized: {error}")
+
+    def hear(self, news: Seen | Gone | Unwatched) -> Iterable[Hashable]:
+        match news:
+            case Seen(OperatorResource() as resource):
+                return self._put(_cluster_of(resource.flavour, resource.metadata), describe(resource))
+            case Seen(FlinkWorkload(metadata, spec)):
+                return self._put_minimum(metadata, spec.min_task_managers)
+            case Gone(kind, gone) if issubclass(kind, OperatorResource):
+                cluster = _cluster_of(kind.flavour, gone)
+                if cluster in self._resources and self._resources[cluster].uid == gone.uid:
+                    del self._resources[cluster]
+                    return [cluster]
+            case Gone(_, gone) if self._minimums.get((gone.namespace, gone.name), ("",))[0] == gone.uid:
+                return self._put_minimum(gone, None)
+            case Unwatched(kind, problem) if issubclass(kind, OperatorResource):
+                self._unwatched[kind.flavour] = problem
+        return ()
+
+    def _wanted(self, resource: Description, namespace: str, name: str) -> dict[str, Role]:
+        roles = dict(resource.roles)
+        if minimum := self._minimums.get((namespace, name)):
+            roles[TASKMANAGER] = dataclasses.replace(roles[TASKMANAGER], count=minimum[1])
+        return {name: role for name, role in roles.items() if role.count > 0}
+
+    def _put(self, cluster: Cluster, new: Description) -> list[Cluster]:
+        old, self._resources[cluster] = self._resources.get(cluster), new
+        return [] if old is not None and (old.roles, old.problem) == (new.roles, new.problem) else [cluster]
+
+    def _put_minimum(self, workload: ObjectMeta, count: int | None) -> list[Cluster]:
+        key = workload.namespace, workload.name
+        old = self._minimums.pop(key, None)
+        if count is not None:
+            self._minimums[key] = workload.uid, count
+        return [] if old == self._minimums.get(key) else [_cluster_of(flavour, workload) for flavour in Flavour]
+
+
+def _cluster_of(flavour: Flavour, metadata: ObjectMeta) -> Cluster:
+    return flavour, metadata.namespace, metadata.name

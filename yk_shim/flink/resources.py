@@ -1,0 +1,118 @@
+"""The operators' resources, and all that we keep of one. We only ever read them.
+
+Their schemas are not ours and differ between versions. So any spec decodes, and one that makes no sense costs only
+its own gang.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from yk_shim.flink.apache import read_apache
+from yk_shim.flink.identity import Flavour
+from yk_shim.flink.operators import Layout, read_google, read_lyft
+from yk_shim.flink.roles import Role, SpecError
+from yk_shim.model.objects import KubeObject
+from yk_shim.model.text import printable
+
+_DEEPEST = 32
+_LONGEST_PROBLEM, _LONGEST_STATUS = 500, 4096
+
+
+class OperatorResource(KubeObject, frozen=True):
+    flavour: ClassVar[Flavour]
+    api_version: ClassVar[str]
+    # The paths in the status.
+    job_id: ClassVar[str]
+    job_state: ClassVar[str]
+    error: ClassVar[str]
+
+    spec: Any = None
+    status: Any = None
+
+    @classmethod
+    def path(cls) -> str:
+        return f"/apis/{cls.api_version}/{cls.flavour.lower()}s"
+
+
+class FlinkDeployment(OperatorResource, frozen=True):
+    flavour, api_version = Flavour.APACHE, "flink.apache.org/v1beta1"
+    job_id, job_state, error = "jobStatus.jobId", "jobStatus.state", "error"
+
+
+class FlinkCluster(OperatorResource, frozen=True):
+    flavour, api_version = Flavour.GOOGLE, "flinkoperator.k8s.io/v1beta1"
+    job_id, job_state, error = "components.job.id", "components.job.state", "components.job.failureReasons"
+
+
+class FlinkApplication(OperatorResource, frozen=True):
+    flavour, api_version = Flavour.LYFT, "flink.k8s.io/v1beta1"
+    job_id, job_state, error = "jobStatus.jobID", "jobStatus.state", "reason"
+
+
+KINDS: dict[str, type[OperatorResource]] = {
+    kind.flavour: kind for kind in (FlinkDeployment, FlinkCluster, FlinkApplication)
+}
+_READERS: dict[Flavour, Callable[[object], Layout]] = {
+    Flavour.APACHE: read_apache,
+    Flavour.GOOGLE: read_google,
+    Flavour.LYFT: read_lyft,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Description:
+    """With a `problem` there are no `roles`. `job_id`, `job_state` and `error` are the operator's own words."""
+
+    api_version: str
+    kind: str
+    uid: str
+    roles: dict[str, Role]
+    problem: str
+    shared: bool
+    batch: bool
+    job_id: str
+    job_state: str
+    error: str
+
+
+def describe(resource: OperatorResource) -> Description:
+    try:
+        layout, problem = _READERS[resource.flavour](_without_nulls(resource.spec or {}, _DEEPEST)), ""
+    except ValueError as error:
+        layout = Layout({}, shared=False, batch=False)
+        problem = printable(str(error).replace("`$.", "`")[:_LONGEST_PROBLEM])
+    job_id, job_state, said = (
+        _text_at(resource.status, path) for path in (resource.job_id, resource.job_state, resource.error)
+    )
+    return Description(
+        resource.api_version,
+        resource.flavour.value,
+        resource.metadata.uid,
+        layout.roles,
+        problem,
+        layout.shared,
+        layout.batch,
+        job_id,
+        job_state,
+        said,
+    )
+
+
+def _without_nulls(value: Any, levels_left: int) -> Any:
+    """A key with nothing after it, in YAML, is as good as none."""
+    if isinstance(value, dict | list) and not levels_left:
+        raise SpecError(f"its spec is nested more than {_DEEPEST} levels deep")
+    if isinstance(value, dict):
+        return {str(key): _without_nulls(each, levels_left - 1) for key, each in value.items() if each is not None}
+    if isinstance(value, list):
+        return [_without_nulls(each, levels_left - 1) for each in value if each is not None]
+    return value
+
+
+def _text_at(value: Any, path: str) -> str:
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    if isinstance(value, list):
+        value = "; ".join(each for each in value if isinstance(each, str))
+    return value[:_LONGEST_STATUS] if isinstance(value, str) else ""

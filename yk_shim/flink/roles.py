@@ -1,0 +1,96 @@
+"""The pods of one role, in a normal form; and the gang and the revision that a cluster's roles make."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from yk_shim.model.derived_gangs import derive_gang
+from yk_shim.model.gangs import GangDefinition
+from yk_shim.model.objects import Affinity, Pod, PodSpec, Toleration, Trimmed
+from yk_shim.model.quantity import CEILING
+from yk_shim.model.requests import effective_request
+from yk_shim.model.resources import PODS, VCORE, Resources, format_amount
+from yk_shim.model.task_groups import MAX_MEMBERS
+from yk_shim.model.template_requests import template_request
+from yk_shim.model.text import quoted
+
+# The API server gives these to every pod, placeholders included.
+_GIVEN = {Toleration(f"node.kubernetes.io/{key}", "Exists", "", "NoExecute") for key in ("not-ready", "unreachable")}
+_REVISION_DIGITS = 10
+
+
+class SpecError(ValueError):
+    """A resource from which no gang can be worked out."""
+
+
+@dataclass(frozen=True, slots=True)
+class Shape:
+    """`request` is None when only the operator's own defaults decide it."""
+
+    request: Resources | None
+    # As in a task group.
+    placement: Mapping[str, Any]
+    priority_class: str
+
+
+@dataclass(frozen=True, slots=True)
+class Role:
+    count: int
+    shape: Shape
+
+
+class _Placement(Trimmed, frozen=True):
+    node_selector: dict[str, str] | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    affinity: Affinity | None = None
+    priority_class_name: str = ""
+
+
+def role_of(name: str, count: int, spec: Mapping[str, Any], *, sized: bool = True) -> Role:
+    """From the spec that the operator will give the role's pods. Raises SpecError."""
+    try:
+        request, placement = template_request(spec), msgspec.convert(spec, _Placement)
+    except ValueError as error:
+        raise SpecError(f"in the pods of its {name}, {error}") from error
+    if huge := next((resource for resource, amount in request.items() if amount >= CEILING), None):
+        raise SpecError(f"its {name} asks for more {quoted(huge)} than can be counted")
+    return Role(count, _shape(request if sized else None, placement))
+
+
+def gang_of(roles: Mapping[str, Role], samples: Mapping[str, Pod]) -> GangDefinition:
+    """A real pod knows better than the resource, as admission may have changed it. Raises ValueError."""
+    groups, classes = [], {}
+    for name, role in roles.items():
+        if role.count > MAX_MEMBERS:
+            raise SpecError(f"it has {role.count} {name} pods, and a gang can have {MAX_MEMBERS}")
+        pod = samples.get(name)
+        shape = _shape(effective_request(pod), pod.spec) if pod else role.shape
+        if shape.request is None:
+            raise SpecError(f"it does not say how much memory a {name} has; state that in the resource")
+        size = {"cpu" if key == VCORE else key: format_amount(key, each) for key, each in shape.request.items()}
+        del size[PODS]
+        groups.append({"name": name, "minMember": role.count, "minResource": size, **shape.placement})
+        classes[name] = shape.priority_class
+    return derive_gang(groups, classes, revision_of(roles))
+
+
+def revision_of(roles: Mapping[str, Role]) -> str:
+    """Real pods have no part in it, so it stays the same as they arrive."""
+    return hashlib.sha256(msgspec.json.encode(roles, order="sorted")).hexdigest()[:_REVISION_DIGITS]
+
+
+def _shape(request: Resources | None, spec: _Placement | PodSpec) -> Shape:
+    tolerations = {(each.key, each.operator or "Equal", each.value, each.effect) for each in spec.tolerations}
+    # Rules between pods name Flink's labels, which placeholders do not have.
+    node_affinity = msgspec.to_builtins(spec.affinity.node_affinity) if spec.affinity else None
+    placement = {
+        "nodeSelector": spec.node_selector,
+        "tolerations": [
+            msgspec.to_builtins(Toleration(*each)) for each in sorted(tolerations) if Toleration(*each) not in _GIVEN
+        ],
+        "affinity": node_affinity and {"nodeAffinity": node_affinity},
+    }
+    return Shape(request, {key: value for key, value in placement.items() if value}, spec.priority_class_name)
