@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from tests.engine.cluster import document, queue
+from tests.engine.cluster import document, gang, queue
 
 
 def order_of(cluster, *queues, pods, root=None, cpu="100"):
@@ -84,3 +84,16 @@ def test_under_contention_shares_converge_on_the_guarantees(cluster, sizes):
         cluster.wait(1)
     for name, guarantee in guarantees.items():
         assert cluster.usage()[f"root.{name}"]["vcore"] / 1000 == pytest.approx(2 * guarantee, abs=max(sizes))
+
+
+def test_a_gang_gets_the_application_slot_before_a_younger_application(cluster):
+    cluster.configure(document(queue("a", maxapplications=1)))
+    cluster.node()
+    cluster.pod("first", queue="root.a")
+    members = cluster.pods("member", 2, app="gang", queue="root.a", annotations=gang(2))
+    cluster.wait(1)
+    cluster.pod("younger", queue="root.a")
+    cluster.wait(1)
+    cluster.delete("first")
+    cluster.wait(1)
+    assert cluster.running() == members

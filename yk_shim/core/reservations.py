@@ -32,6 +32,11 @@ class Reservations:
         self._ends: dict[Line, float] = {}
         self._lapses: dict[Line, int] = {}
 
+    def take_over(self, line: Line, node: NodeRecord, now: float) -> None:
+        """For a copy of the state: a reservation that was made in the original."""
+        self._nodes.reserve_node(node, line.shape)
+        self._record(line, node, now)
+
     def served(self, line: Line, node: NodeRecord, now: float) -> None:
         self._lapses.pop(line, None)
         if held := self.by_line.get(line):
@@ -89,12 +94,15 @@ class Reservations:
     def _reserve(self, line: Line, now: float) -> bool:
         node = self._nodes.reserve(line.shape)
         if node is not None:
-            self.by_line.setdefault(line, []).append(node)
-            self._ends.setdefault(line, now + _FIRST_TERM * 2 ** self._lapses.get(line, 0))
-            self._chronicle.reserved(Change.ADD, node.name, line.shape.request)
-            self._count += 1
-            self.changes += 1
+            self._record(line, node, now)
         return node is not None
+
+    def _record(self, line: Line, node: NodeRecord, now: float) -> None:
+        self.by_line.setdefault(line, []).append(node)
+        self._ends.setdefault(line, now + _FIRST_TERM * 2 ** self._lapses.get(line, 0))
+        self._chronicle.reserved(Change.ADD, node.name, line.shape.request)
+        self._count += 1
+        self.changes += 1
 
     def _cancel(self, line: Line, nodes: list[NodeRecord]) -> None:
         held = self.by_line[line]

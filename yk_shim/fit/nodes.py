@@ -191,9 +191,12 @@ class Nodes:
         lacking = resources.distance(self.table.free, shape)
         record = self.table.best(mask & (lacking == lacking[mask].min()))
         if record is not None:
-            self.reserved[record] = shape
-            self._closed_rows.clear()
+            self.reserve_node(record, shape)
         return record
+
+    def reserve_node(self, record: NodeRecord, shape: Shape) -> None:
+        self.reserved[record] = shape
+        self._closed_rows.clear()
 
     def unreserve(self, record: NodeRecord) -> None:
         if self.reserved.pop(record, None) is not None:

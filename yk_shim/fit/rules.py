@@ -83,6 +83,16 @@ def passing(scene: Scene, shape: Shape, room: dict[str, Amounts]) -> Mask:
     return mask
 
 
+def within_reach(scene: Scene, shape: Shape) -> Mask:
+    """The nodes that its volumes allow, whichever pods are on them."""
+    mask = scene.table.present.copy()
+    for place, need in shape.needs:
+        if FILTERS[place] in (volume_binding, volume_zone):
+            for _, passed in FILTERS[place].check(scene, shape, need):
+                mask &= passed
+    return mask
+
+
 def meets_needs(scene: Scene, shape: Shape, row: int) -> bool:
     return all(passed[row] for place, need in shape.needs for _, passed in FILTERS[place].check(scene, shape, need))
 

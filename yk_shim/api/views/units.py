@@ -12,9 +12,13 @@ def nanoseconds(seconds: float) -> int:
     return round(seconds * 1e6) * 1000
 
 
-def amounts(total: Resources) -> dict[str, int]:
+def capped(amount: int) -> int:
     """A sum of absurd requests must not make a whole reply unreadable for a client with 64-bit integers."""
-    return {name: min(amount, _INT64_MAX) for name, amount in total.items()}
+    return min(amount, _INT64_MAX)
+
+
+def amounts(total: Resources) -> dict[str, int]:
+    return {name: capped(amount) for name, amount in total.items()}
 
 
 def percentages(used: Resources, capacity: Resources) -> dict[str, int]:

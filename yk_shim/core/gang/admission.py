@@ -35,7 +35,12 @@ def place_whole(nodes: Nodes, gang: Gang) -> list[tuple[Task, NodeRecord]] | Non
     """A node for every waiting placeholder, if there is one for each now. Nothing is charged."""
     if not gang.is_complete or lacking_account(gang):
         return None
-    cohorts = _largest_first(nodes, gang)
+    return nodes_for_whole(nodes, gang)
+
+
+def nodes_for_whole(nodes: Nodes, gang: Gang) -> list[tuple[Task, NodeRecord]] | None:
+    """The same, whatever the quotas say."""
+    cohorts = largest_first(nodes, gang)
     if not _pack(nodes, cohorts, _copy(nodes.table.free)):
         return None
     placements = []
@@ -76,7 +81,7 @@ class Forecast:
 
     def add(self, gang: Gang) -> bool:
         """Whether the gang could be completed beside those before it. If not, it is left out."""
-        nodes, total, cohorts = self._nodes, gang.request, _largest_first(self._nodes, gang)
+        nodes, total, cohorts = self._nodes, gang.request, largest_first(self._nodes, gang)
         # Rules between pods cannot be counted in advance, so a gang that has any gathers alone.
         uncountable = any(cohort.line.shape.needs for cohort in cohorts)
         if self._incomplete and (uncountable or self._uncountable):
@@ -119,7 +124,7 @@ def _pack(nodes: Nodes, cohorts: list[Cohort], room: dict[str, Amounts]) -> bool
     return True
 
 
-def _largest_first(nodes: Nodes, gang: Gang) -> list[Cohort]:
+def largest_first(nodes: Nodes, gang: Gang) -> list[Cohort]:
     """Those with the fewest nodes to choose from go first, and then the largest."""
 
     def difficulty(cohort: Cohort) -> tuple[int, float]:

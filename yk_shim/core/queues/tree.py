@@ -71,16 +71,20 @@ class QueueTree:
     def apply_quota(self, queue: Queue) -> bool:
         """Whether it changed. A dynamic leaf follows the annotations of its applications' namespaces."""
         quota = queue.config.quota
-        if not queue.managed and queue.path != RECOVERY:
-            for namespace in reversed(queue.namespaces):
-                annotated = self.namespace_quotas.get(namespace)
-                if annotated is not None and annotated.stated != Quota():
-                    quota = annotated.over(quota)
-                    break
+        if namespace := self.namespace_that_sizes(queue):
+            quota = self.namespace_quotas[namespace].over(quota)
         old, queue.quota = queue.quota, quota
         queue.account.max, queue.account.max_applications = quota.max, quota.max_applications
         self._chronicle.quota_changed(queue, old)
         return quota != old
+
+    def namespace_that_sizes(self, queue: Queue) -> str | None:
+        if not queue.managed and queue.path != RECOVERY:
+            for namespace in reversed(queue.namespaces):
+                annotated = self.namespace_quotas.get(namespace)
+                if annotated is not None and annotated.stated != Quota():
+                    return namespace
+        return None
 
     def _configure(self, queue: Queue, config: QueueConfig) -> None:
         if config.is_parent != queue.config.is_parent:

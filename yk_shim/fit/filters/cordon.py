@@ -7,11 +7,11 @@ from yk_shim.model.objects import Taint
 
 CAUSE = "cordoned"
 
-_CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
+CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 
 def passing(table: NodeTable, shape: Shape) -> Mask:
-    tolerated = is_tolerated(_CORDON, shape.constraints.tolerations)
+    tolerated = is_tolerated(CORDON, shape.constraints.tolerations)
     return table.attribute("cordon", lambda node: node.spec.unschedulable).where(
         lambda cordoned: tolerated or not cordoned
     )

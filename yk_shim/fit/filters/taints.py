@@ -10,7 +10,7 @@ CAUSE = "with a taint that the pod does not tolerate"
 
 
 def passing(table: NodeTable, shape: Shape) -> Mask:
-    return table.attribute("taints", _hard_taints).where(
+    return table.attribute("taints", hard_taints).where(
         lambda taints: all(is_tolerated(taint, shape.constraints.tolerations) for taint in taints or ())
     )
 
@@ -24,5 +24,5 @@ def is_tolerated(taint: Taint, tolerations: Iterable[Toleration]) -> bool:
     )
 
 
-def _hard_taints(node: Node) -> tuple[Taint, ...]:
+def hard_taints(node: Node) -> tuple[Taint, ...]:
     return tuple(taint for taint in node.spec.taints if taint.effect in ("NoSchedule", "NoExecute"))

@@ -1,0 +1,140 @@
+"""In random clusters, the change that `explain` suggests is made, and the pod then runs.
+
+`EXPLAIN_SEEDS=1000` tries more of them.
+"""
+
+import copy
+import os
+import random
+from contextlib import suppress
+
+import pytest
+
+from tests.engine.cluster import document, gang, queue
+from tests.explain.operator import Operator
+from tests.placement import worlds
+from tests.placement.examiner import TYPES
+from yk_shim.config.errors import ConfigError
+from yk_shim.model.objects import Pod
+
+LEAVES = ["root.org.a", "root.org.b", "root.c"]
+
+
+def queues(rng):
+    def maybe(**fields):
+        return fields if rng.random() < 0.5 else {}
+
+    def leaf(name, applications=0):
+        limits = [
+            {"users": ["*"], "maxresources": {"vcore": rng.randint(2, 4)}},
+            {"groups": ["staff"], "maxresources": {"vcore": rng.randint(2, 4)}},
+            {"users": ["ann"], "maxapplications": 1},
+        ]
+        return queue(
+            name,
+            most=rng.choice([None, {"vcore": rng.randint(4, 8)}, {"vcore": 6, "memory": "512Mi"}]),
+            properties=maybe(**{"application.sort.policy": "fair"}) | maybe(**{"priority.offset": "1"}),
+            limits=rng.choice([[], [], *([each] for each in limits)]),
+            **({"maxapplications": rng.randint(1, applications)} if applications else {}),
+        )
+
+    slots = rng.choice([0, 0, 3])
+    most = rng.choice([None, {"vcore": rng.randint(8, 10)}])
+    org = queue("org", leaf("a", slots), leaf("b", slots), most=most, **({"maxapplications": slots} if slots else {}))
+    return document(org, leaf("c", rng.choice([0, 2])))
+
+
+def contended(seed):
+    """Queues, limits, gangs and priorities on a few nodes. Returns the operator, and a pod that waits."""
+    rng = random.Random(seed)
+    operator = Operator(queues(rng))
+    cluster = operator.cluster
+    for number in range(rng.randint(1, 4)):
+        taints = rng.choice([[], [], [], [{"key": "gpu", "value": "yes", "effect": "NoSchedule"}]])
+        labels = {"disk": rng.choice(["ssd", "hdd"])}
+        cluster.node(
+            f"n{number}", cpu=str(rng.randint(2, 8)), labels=labels, taints=taints, unschedulable=rng.random() < 0.15
+        )
+    for job in range(rng.randint(6, 10)):
+        size, cpu = rng.randint(1, 3), rng.choice(["1", "1", "2", "3"])
+        details = {"queue": rng.choice(LEAVES), "user": rng.choice(["ann", "bo"]), "groups": ["staff"], "cpu": cpu}
+        if rng.random() < 0.2:
+            details["annotations"] = gang(size, cpu)
+        elif rng.random() < 0.3:
+            details["nodeSelector"] = rng.choice([{"disk": "ssd"}, {"disk": "nvme"}, {"kubernetes.io/hostname": "n0"}])
+        cluster.pods(f"j{job}", size, app=f"j{job}", priority=rng.choice([0, 0, 5]), **details)
+        cluster.wait(rng.choice([0, 1, 3]))
+    cluster.wait(5)
+    return operator, pick(rng, cluster)
+
+
+def constrained(seed):
+    """Taints, affinity, spread, host ports and volumes, with pods of other schedulers."""
+    operator, world = Operator(document()), worlds.generate(seed, probes=8)
+    cluster = operator.cluster
+    for stored in copy.deepcopy([*world.objects, *world.probes]):
+        kind = TYPES[stored["kind"]]
+        if kind is Pod:
+            stored["metadata"] |= {"creationTimestamp": cluster.stamp()}
+            stored["metadata"].setdefault("annotations", {})
+            stored.setdefault("status", {"phase": "Pending", "conditions": []})
+            stored["spec"]["preemptionPolicy"] = "Never"
+        cluster.put(kind, stored)
+    cluster.wait(5)
+    return operator, pick(random.Random(seed), cluster)
+
+
+def pick(rng, cluster):
+    tasks = cluster.engine.state.tasks.values()
+    in_line = [task for task in tasks if not task.node and task.app and not task.placeholder]
+    return rng.choice(in_line).ref if in_line else None
+
+
+def has_room(cluster, name):
+    """Nothing here makes the volumes that a pod with room may still wait for."""
+    return bool(cluster.node_of(name) or cluster.engine.state.tasks[cluster[name]["metadata"]["uid"]].node)
+
+
+@pytest.mark.parametrize(
+    ("make", "seeds", "kinds"),
+    [
+        (contended, 24, {"raise-limit", "add-nodes", "uncordon", "tolerate"}),
+        (constrained, 12, {"add-nodes", "end-pods", "edit-pod"}),
+    ],
+)
+def test_the_pod_runs_after_the_suggested_change(make, seeds, kinds):
+    made = set()
+    for seed in range(int(os.environ.get("EXPLAIN_SEEDS", seeds))):
+        operator, pod = make(seed)
+        if pod is None:
+            continue
+        cluster, effects = operator.cluster, len(operator.cluster.effects)
+        remedy = operator.explain(pod.name, pod.namespace)["remedy"]
+        cluster.settle()
+        assert len(cluster.effects) == effects, f"seed {seed}: asking changed something"
+        if not remedy["rehearsed"]:
+            stored = cluster[pod.name]
+            assert stored["spec"].get("volumes") or stored["metadata"].get("ownerReferences"), (seed, remedy)
+            continue
+        assert not has_room(cluster, pod.name)
+        operator.follow(pod.name, remedy["changes"])
+        assert has_room(cluster, pod.name), (seed, remedy)
+        made.update(change["kind"] for change in remedy["changes"])
+    assert made >= kinds
+
+
+def one_step_less(change):
+    if change["kind"] == "raise-limit":
+        return [change | {"to": change["to"] - 1}]
+    return [change | {"count": change["count"] - 1}] if change["kind"] == "add-nodes" else []
+
+
+def test_one_step_less_is_not_enough():
+    for seed in range(int(os.environ.get("EXPLAIN_SEEDS", 12))):
+        operator, pod = contended(seed)
+        if pod is not None:
+            changes = operator.explain(pod.name)["remedy"]["changes"]
+            lessened = changes.pop(seed % len(changes))
+            with suppress(ConfigError):  # A parent's limit that is now below its child's.
+                operator.follow(pod.name, [*changes, *one_step_less(lessened)])
+            assert not has_room(operator.cluster, pod.name), (seed, changes, lessened)

@@ -1,0 +1,242 @@
+"""The explanation of one pod, put together from what the engine knows and finds."""
+
+import heapq
+from collections.abc import Iterable
+from itertools import islice
+
+from msgspec.structs import replace
+
+from yk_shim.api.errors import RequestError
+from yk_shim.api.replies import explanation as reply
+from yk_shim.api.slices import Work
+from yk_shim.api.views import origins, remedies
+from yk_shim.api.views.units import amounts, capped, nanoseconds
+from yk_shim.core.journal import PREEMPTED, Fate
+from yk_shim.core.records import Cohort, Placement, Submission, Task
+from yk_shim.core.state import State
+from yk_shim.engine.engine import Engine
+from yk_shim.engine.explain import blockers, corrections
+from yk_shim.engine.explain.changes import APPLICATIONS, Remedy
+from yk_shim.engine.explain.picture import Goal, Picture
+from yk_shim.engine.explain.remedy import Search
+from yk_shim.engine.rejections import INCONSISTENT, UNPLACEABLE
+from yk_shim.fit.shape import Shape
+from yk_shim.lifecycle.task import TaskState
+from yk_shim.model.effects import Ref
+from yk_shim.model.gangs import outgrows
+from yk_shim.model.objects import Pod
+from yk_shim.model.reasons import NoNode, OverQuota, TooManyApplications
+from yk_shim.model.requests import effective_request
+from yk_shim.model.resources import PODS
+from yk_shim.model.text import did_you_mean, printable, quoted
+from yk_shim.model.users import user_of
+
+_HOLDERS_SHOWN = 10
+_NAMES_COMPARED = 200
+_TASKS_PER_PAUSE = 4096
+
+
+def explain(engine: Engine, namespace: str, name: str, now: float) -> Work[reply.Explanation]:
+    state = engine.state
+    task, neighbours = yield from _find(state, namespace, name)
+    fate = state.journal.fates.get((namespace, name))
+    sealed = task is None or task.state is TaskState.REJECTED or task.leaving == "preempted"
+    if fate is not None and sealed:
+        return _of_fate(engine, fate)
+    if task is None:
+        hint = did_you_mean(name, neighbours, 0.8)
+        raise RequestError(
+            404,
+            f"The scheduler knows no pod {quoted(f'{namespace}/{name}')}: it does not exist, has finished, "
+            f"or is for another scheduler{hint}",
+        )
+    if task.node:
+        return _of_placed(engine, task)
+    gang = task.app.gang if task.app and (task.placeholder or task.cohort is None) else None
+    if task.app is not None and gang is not None and not gang.started and gang.cohorts:
+        return (yield from _of_waiting(engine, Goal(task, task.app, gang), now))
+    if task.app is not None and task.cohort is not None:
+        return (yield from _of_waiting(engine, Goal(task, task.app, None), now))
+    return _of_held(engine, task)
+
+
+def _find(state: State, namespace: str, name: str) -> Work[tuple[Task | None, list[str]]]:
+    """Also some names from its namespace. An index by name would cost every pod memory, for a rare question."""
+    neighbours: list[str] = []
+    for tasks in blockers.batches(list(state.tasks.values()), _TASKS_PER_PAUSE):
+        for task in tasks:
+            if task.ref.name == name and task.ref.namespace == namespace and task.ref.uid in state.tasks:
+                return task, []
+        near = (task.ref.name for task in tasks if task.ref.namespace == namespace and task.ref.name[:1] == name[:1])
+        neighbours += islice(near, _NAMES_COMPARED - len(neighbours))
+        yield
+    return None, neighbours
+
+
+def _basics(
+    engine: Engine, pod: Pod, since: float, first: Submission | None, placed: Placement | None
+) -> reply.Explanation:
+    """Of a pod that waits, with no word yet of why."""
+    about, (metadata, _) = pod.metadata, engine.surroundings.judge(pod)
+    app_id = first.app_id if first else engine.pods.intake.membership.app_id_of(pod, metadata)
+    return reply.Explanation(
+        about.namespace,
+        about.name,
+        about.uid,
+        "waiting",
+        "",
+        nanoseconds(since),
+        amounts(effective_request(pod)),
+        origins.application(about, metadata, app_id),
+        origins.queue(about, metadata, first, placed.path if placed else ""),
+        user=(first.user if first else user_of(about.labels, about.annotations)).name,
+        placement=origins.placement(placed) if placed else None,
+    )
+
+
+def _basics_of(engine: Engine, task: Task, since: float) -> reply.Explanation:
+    app = task.app
+    return _basics(engine, task.pod, since, app.submission if app else None, app.placement if app else None)
+
+
+def _of_fate(engine: Engine, fate: Fate) -> reply.Explanation:
+    basics = _basics(engine, fate.pod, fate.time, fate.submission, fate.placement)
+    if fate.code == PREEMPTED:
+        return replace(basics, state="preempted", message=fate.message, node=fate.node)
+    remedy = _correction(engine, fate.pod, fate.code)
+    return replace(basics, state="rejected", message=fate.message, remedy=remedies.remedy(remedy) if remedy else None)
+
+
+def _of_placed(engine: Engine, task: Task) -> reply.Explanation:
+    basics = replace(_basics_of(engine, task, task.allocated_at), node=task.node)
+    if task.state is TaskState.BOUND:
+        ending = ", and is being deleted" if task.leaving else ""
+        return replace(basics, state="running", message=f"it is bound to node {task.node}{ending}")
+    message = task.reason.message if task.reason else f"it has room on node {task.node}, and is about to be bound"
+    return replace(basics, state="starting", message=message)
+
+
+def _of_held(engine: Engine, task: Task) -> reply.Explanation:
+    remedy: Remedy | None = None
+    if gates := task.pod.spec.scheduling_gates:
+        message = f"it has scheduling gates: {', '.join(printable(gate.name) for gate in gates)}"
+        remedy = corrections.of_gates()
+    elif task.reason is None:
+        message = "it has only just arrived, or its namespace has not been seen yet"
+    else:
+        message, remedy = task.reason.message, _correction(engine, task.pod, task.reason.condition)
+    forming = task.app is not None and task.app.gang is not None and task in task.app.gang.waiting
+    found = [reply.Blocker("gang" if forming else "pod", message)]
+    if forming and task.app and task.app.gang and task.app.gang.fault:
+        found.append(reply.Blocker("gang", task.app.gang.fault))
+    basics = _basics_of(engine, task, task.created)
+    return replace(basics, message=message, blockers=found, remedy=remedies.remedy(remedy) if remedy else None)
+
+
+def _correction(engine: Engine, pod: Pod, code: str) -> Remedy | None:
+    """The messages of the other faults already say what to do."""
+    metadata, _ = engine.surroundings.judge(pod)
+    if code == INCONSISTENT and metadata.conflicts:
+        return corrections.of_conflicts(metadata)
+    if code == UNPLACEABLE:
+        task = Task(Ref("Pod", pod.metadata.namespace, pod.metadata.name, pod.metadata.uid), pod, {}, 0.0, 0)
+        return corrections.of_queue(engine.state.queues, pod, engine.pods.intake.membership.submission(task, metadata))
+    return None
+
+
+def _of_waiting(engine: Engine, goal: Goal, now: float) -> Work[reply.Explanation]:
+    """All that must be read at one moment is read before the first pause."""
+    state, task, gang = engine.state, goal.task, goal.gang
+    basics, picture = _basics_of(engine, task, task.created), Picture(engine, goal, now)
+    if gang is None:
+        lacks, no_node = list(blockers.shortfalls(goal.app, task.request)), blockers.lack_of_node(state.nodes, task)
+    else:
+        lacks = list(blockers.shortfalls(goal.app, gang.unplaced_request, "the gang"))
+        no_node = blockers.lack_of_nodes_for(state.nodes, gang)
+    found = _blockers(goal, lacks, no_node[1] if no_node else None)
+    first = task if gang is None else min((each.tasks.first() for each in gang.cohorts), key=lambda each: each.arrival)
+    place = (yield from _place(state, first, first.cohort)) if first.cohort else None
+    room = yield from _room(state, lacks, no_node[0] if no_node else None)
+    remedy = None
+    if gang is None or gang.is_complete:
+        remedy = remedies.remedy((yield from Search(picture).remedy()))
+    if remedy and gang and not task.placeholder and not _has_placeholder(goal):
+        remedy = replace(remedy, rehearsed=False, message="this starts its gang, which keeps no room for this pod")
+    message = found[0].message if found else "nothing blocks it: it waits only for its turn"
+    return replace(basics, message=message, blockers=found, place=place, room=room, remedy=remedy)
+
+
+def _has_placeholder(goal: Goal) -> bool:
+    """Members take their group's placeholders in the order in which they came."""
+    task, gang = goal.task, goal.gang
+    group = gang.groups.get(task.group) if gang else None
+    if gang is None or group is None or outgrows(task.request, group):
+        return False
+    return task in islice((each for each in gang.waiting if each.group == task.group), group.members)
+
+
+def _blockers(goal: Goal, lacks: Iterable[blockers.Shortfall], no_node: NoNode | None) -> list[reply.Blocker]:
+    found = [
+        reply.Blocker(
+            lack.account.kind,
+            lack.message,
+            lack.account.queue_path,
+            "" if lack.account.kind == "queue" else lack.account.name,
+            lack.resource,
+            capped(lack.needed),
+            capped(lack.used),
+            capped(lack.max),
+        )
+        for lack in lacks
+    ]
+    reason, gang = goal.task.reason, goal.gang
+    promised = not found and isinstance(reason, OverQuota | TooManyApplications) and reason.promised
+    if no_node is not None:
+        causes = [reply.Cause(*cause) for cause in no_node.causes]
+        found.append(reply.Blocker("nodes", no_node.message, nodes=no_node.nodes, causes=causes))
+    if promised and reason is not None:  # Its condition says this, so the explanation must not leave it out.
+        found.append(reply.Blocker("queue", reason.message))
+    if gang is not None:
+        progress = f"its gang starts when all {gang.size} placeholders have nodes; {len(gang.placed)} have"
+        found.append(reply.Blocker("gang", f"{progress}; {gang.fault}" if gang.fault else progress))
+    return found
+
+
+def _place(state: State, task: Task, cohort: Cohort) -> Work[reply.Place]:
+    queue = cohort.line.queue
+    ahead, waiting = yield from blockers.place_in_line(state, task, cohort)
+    properties = queue.config.properties
+    by = "by share, then age" if properties.sort_policy == "fair" else "by age"
+    order = f"by priority, then {by}" if properties.sort_by_priority else by
+    subject = "its gang is " if task.placeholder else ""
+    return reply.Place(ahead + 1, waiting, f"{subject}number {ahead + 1} of {waiting} waiting in {queue}, {order}")
+
+
+def _room(state: State, lacks: list[blockers.Shortfall], shape: Shape | None) -> Work[reply.Room | None]:
+    if lacks:
+        account, resource = lacks[0].account, lacks[0].resource
+        holdings = yield from blockers.holders_of(state, account)
+        message = f"in {account}" if resource == APPLICATIONS else f"of the {printable(resource)} of {account}"
+    elif shape is not None and (scarce := blockers.scarcest(state.nodes, shape)):
+        holdings, resource = (yield from blockers.holders_on(state, shape)), scarce
+        message = f"of the {printable(resource)} on the nodes that it may use"
+    else:
+        return None
+    resource = PODS if resource == APPLICATIONS else resource
+    largest: list[blockers.Holding] = []
+    count = 0
+    for some in blockers.batches(holdings, _TASKS_PER_PAUSE):
+        holding = [each for each in some if resource == PODS or resource in each.holds]
+        largest = heapq.nlargest(_HOLDERS_SHOWN, [*largest, *holding], key=lambda each: each.holds.get(resource, 0))
+        count += len(holding)
+        yield
+    holders = [_holder(each) for each in largest]
+    return reply.Room(f"the largest holders {message}", holders, count - len(holders)) if holders else None
+
+
+def _holder(holding: blockers.Holding) -> reply.Holder:
+    app, held = holding.app, amounts(holding.holds)
+    pods = held.pop(PODS, 0)
+    if app is None:
+        return reply.Holder("", holding.namespace, "", "", pods, held)
+    return reply.Holder(app.id, holding.namespace, app.queue.path, app.submission.user.name, pods, held)

@@ -1,0 +1,127 @@
+"""What stands in a waiting pod's way now, how far back it stands, and who holds what it lacks."""
+
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from yk_shim.core.account import Account
+from yk_shim.core.gang.admission import nodes_for_whole
+from yk_shim.core.gang.record import Gang
+from yk_shim.core.records import Application, Cohort, Task
+from yk_shim.core.state import State
+from yk_shim.engine.explain.changes import APPLICATIONS
+from yk_shim.fit.nodes import Nodes
+from yk_shim.fit.shape import Shape
+from yk_shim.model.reasons import NoNode
+from yk_shim.model.resources import Resources, Total, add
+
+T = TypeVar("T")
+
+_PER_PAUSE = 128
+
+
+class Shortfall(NamedTuple):
+    account: Account
+    resource: str
+    needed: int
+    used: int
+    max: int
+    message: str
+
+
+@dataclass
+class Holding:
+    """Of one application; with none, of the pods of other schedulers in the namespace."""
+
+    app: Application | None
+    namespace: str
+    holds: Total = field(default_factory=dict)
+
+
+def shortfalls(app: Application, request: Resources, subject: str = "the pod") -> Iterator[Shortfall]:
+    """Every limit that refuses the request, where the cycle stops at the first."""
+    for account in app.accounts:
+        for resource in account.max:
+            if account.lacks({resource: request.get(resource, 0)}):
+                over = account.over_quota(request, resource, subject=subject)
+                yield Shortfall(account, resource, over.needed, over.used, over.limit, over.message)
+        if not app.has_slot_in(account):
+            full = account.too_many_applications()
+            yield Shortfall(account, APPLICATIONS, 1, full.running, full.limit, full.message)
+
+
+def lack_of_node(nodes: Nodes, task: Task) -> tuple[Shape, NoNode] | None:
+    shape = nodes.shape_of(task.pod, task.request)
+    return None if nodes.fitting(shape).any() else (shape, nodes.explain(shape))
+
+
+def lack_of_nodes_for(nodes: Nodes, gang: Gang) -> tuple[Shape, NoNode] | None:
+    if not gang.cohorts or nodes_for_whole(nodes, gang):
+        return None
+    shape = min((cohort.line.shape for cohort in gang.cohorts), key=lambda shape: int(nodes.fitting(shape).sum()))
+    return shape, replace(nodes.explain(shape), gang=gang.size)
+
+
+def place_in_line(state: State, task: Task, own: Cohort) -> Generator[None, None, tuple[int, int]]:
+    """How many of its queue's waiting pods come before it, and how many there are."""
+    *rank, _ = own.line.cohorts.key_of(own)
+    turn, ahead, waiting = own.tasks.key_of(task), 0, 0
+    lines = [line for line in state.backlog.lines.values() if line.queue is own.line.queue]
+    for number, cohort in enumerate(cohort for line in lines for cohort in list(line.cohorts)):
+        if cohort.tasks:
+            *other, _ = cohort.line.cohorts.key_of(cohort)
+            waiting += len(cohort.tasks)
+            if other < rank:
+                ahead += len(cohort.tasks)
+            elif other == rank:
+                ahead += yield from _count_before(cohort, turn)
+        if not number % _PER_PAUSE:
+            yield
+    return ahead, max(waiting, ahead + 1)
+
+
+def _count_before(cohort: Cohort, turn: tuple[float, int]) -> Generator[None, None, int]:
+    before = 0
+    for tasks in batches(list(cohort.tasks), 16 * _PER_PAUSE):
+        before += sum((task.created, task.arrival) < turn for task in tasks)
+        yield
+    return before
+
+
+def holders_of(state: State, account: Account) -> Generator[None, None, list[Holding]]:
+    holdings: list[Holding] = []
+    for apps in batches(list(state.applications.values()), _PER_PAUSE):
+        counted = (app for app in apps if account in app.counted_in)
+        holdings += (Holding(app, app.submission.namespace, dict(app.allocated)) for app in counted)
+        yield
+    return holdings
+
+
+def holders_on(state: State, shape: Shape) -> Generator[None, None, list[Holding]]:
+    """On the nodes that the shape's selectors and tolerations allow."""
+    nodes, holdings = state.nodes, dict[Application | str, Holding]()
+    for node in [nodes.table.records[row] for row in np.flatnonzero(nodes.static_mask(shape)).tolist()]:
+        for uid, resident in node.residents.items() if node else ():
+            task, namespace = state.tasks.get(uid), resident.pod.metadata.namespace
+            app = task.app if task else None
+            if (app or namespace) not in holdings:
+                holdings[app or namespace] = Holding(app, namespace)
+            add(holdings[app or namespace].holds, resident.request)
+        yield
+    return list(holdings.values())
+
+
+def scarcest(nodes: Nodes, shape: Shape) -> str | None:
+    """The resource of which the nodes that could hold the shape have least free, for its size."""
+    table, allowed = nodes.table, nodes.static_mask(shape)
+    for resource, amount in shape.demands:
+        allowed = allowed & table.at_least(table.capacity, resource, amount)
+    if not allowed.any():
+        return None
+    return min(shape.demands, key=lambda demand: int(table.free[demand[0]][allowed].sum()) / demand[1])[0]
+
+
+def batches(items: list[T], size: int) -> Iterable[list[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))

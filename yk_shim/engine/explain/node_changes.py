@@ -1,0 +1,209 @@
+"""The least that gives a pod a node. Each idea is put to the real filters on a twin, and the first that works wins."""
+
+from collections.abc import Iterator
+from itertools import combinations, groupby, islice
+from operator import attrgetter
+
+import numpy as np
+
+from yk_shim.engine.explain import variants
+from yk_shim.engine.explain.changes import AddNodes, Change, EditPod, EndPods, Tolerate, Uncordon
+from yk_shim.engine.explain.twin import Twin
+from yk_shim.fit import rules
+from yk_shim.fit.filters import resources
+from yk_shim.fit.filters.cordon import CORDON
+from yk_shim.fit.filters.taints import hard_taints, is_tolerated
+from yk_shim.fit.node import NodeRecord, Resident
+from yk_shim.fit.pretence import Pretence
+from yk_shim.fit.shape import Shape, is_daemon
+from yk_shim.fit.table import Mask
+from yk_shim.fit.volumes.catalog import claim_keys
+from yk_shim.model.gangs import is_placeholder
+from yk_shim.model.objects import Node, ObjectMeta, Pod, Requirement, Taint
+from yk_shim.model.resources import PODS, Resources
+
+_TRIES = 8
+_PODS_PER_NODE = 110
+# These say that a node is unwell, or not for workloads. Tolerating them is bad advice.
+_KEPT_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "node-role.kubernetes.io/")
+
+
+class NodeChanges:
+    """For a pod that no node takes now."""
+
+    def __init__(self, twin: Twin, pod: Pod, request: Resources) -> None:
+        self._twin, self._nodes, self._pod, self._request = twin, twin.nodes, pod, request
+        self._shape = twin.nodes.shape_of(pod, request)
+        self._allowed = twin.nodes.static_mask(self._shape)
+
+    def least(self, earlier: list[Change], *, may_edit_pod: bool) -> list[Change]:
+        """Empty if no idea works. A taint keeps pods out for a reason, so full nodes are no cause to tolerate one."""
+        has_nodes = self._large_enough(self._but_for_cordons()).any()
+        return (
+            self._uncordon()
+            or (self._tolerate() if may_edit_pod and not has_nodes else [])
+            or self._add_node([change for change in earlier if isinstance(change, AddNodes)])
+            or self._end_pods()
+            or (self._tolerate() if may_edit_pod and has_nodes else [])
+            or (self._drop_rules() if may_edit_pod else [])
+        )
+
+    def _records(self, mask: Mask) -> Iterator[NodeRecord]:
+        return filter(None, map(self._nodes.table.records.__getitem__, np.flatnonzero(mask).tolist()))
+
+    def _but_for_cordons(self) -> Shape:
+        return self._nodes.shape_of(variants.tolerating(self._pod, [CORDON]), self._request)
+
+    def _large_enough(self, shape: Shape) -> Mask:
+        nodes = self._nodes
+        mask = nodes.static_mask(shape) & rules.within_reach(nodes.scene, shape)
+        resources.narrow(mask, nodes.table, nodes.table.capacity, shape)
+        return mask
+
+    def _would_help(self, variant: Pod) -> bool:
+        other = NodeChanges(self._twin, variant, self._request)
+        return bool(self._nodes.fitting(other._shape).any() or other.least([], may_edit_pod=False))
+
+    def _uncordon(self) -> list[Change]:
+        mask = self._nodes.fitting(self._but_for_cordons())
+        return [Uncordon(node.name) for node in islice(filter(self._is_cordoned, self._records(mask)), 1)]
+
+    def _is_cordoned(self, node: NodeRecord) -> bool:
+        return node.object is not None and node.object.spec.unschedulable and not self._allowed[node.row]
+
+    def _tolerate(self) -> list[Change]:
+        nodes = self._nodes
+        found = (self._untolerated(node.object) for node in nodes.by_name.values() if node.object)
+        usable = (each for each in found if each and not any(one.key.startswith(_KEPT_TAINTS) for one in each))
+        options = {
+            each: variants.tolerating(self._pod, each) for each in sorted(dict.fromkeys(usable), key=len)[:_TRIES]
+        }
+        for taints, pod in options.items():
+            if nodes.fitting(nodes.shape_of(pod, self._request)).any():
+                return [*map(Tolerate, taints)]
+        for taints, pod in options.items():
+            shape = nodes.shape_of(variants.tolerating(pod, [CORDON]), self._request)
+            if self._large_enough(shape).any() and self._would_help(pod):
+                return [*map(Tolerate, taints)]
+        return []
+
+    def _untolerated(self, node: Node) -> tuple[Taint, ...]:
+        tolerations = self._pod.spec.tolerations
+        return tuple(each for each in hard_taints(variants.uncordoned(node)) if not is_tolerated(each, tolerations))
+
+    def _add_node(self, earlier: list[AddNodes]) -> list[Change]:
+        if self._shape.daemon:
+            return []
+        for change in self._node_ideas(earlier):
+            metadata = self._twin.add_node(change)
+            works = self._nodes.fitting(self._shape).any()
+            self._nodes.remove_node(metadata)
+            if works:
+                return [change]
+        return []
+
+    def _node_ideas(self, earlier: list[AddNodes]) -> Iterator[AddNodes]:
+        """More of what is added anyway; then like a node that is large enough, the smallest first; then a new kind."""
+        yield from (AddNodes(each.model, each.allocatable, each.like, each.enlarged) for each in earlier)
+        nodes = self._nodes
+        allowed = self._records(nodes.static_mask(self._but_for_cordons()))
+        reach = rules.within_reach(nodes.scene, self._shape)
+        real = (node for node in allowed if not variants.is_new(node.name))
+        tried: list[Node] = []
+        for record in sorted(real, key=lambda node: (not reach[node.row], self._misfit(node))):
+            if record.object is not None and (model := variants.model_of(record.object)) not in tried:
+                tried.append(model)
+                size = self._enlarged(record.capacity)
+                yield AddNodes(model, size, record.name, enlarged=size != record.capacity)
+                if len(tried) == _TRIES:
+                    break
+        for labels in self._wanted_labels():
+            yield AddNodes(Node(ObjectMeta(labels=labels)), self._enlarged({PODS: _PODS_PER_NODE}))
+
+    def _misfit(self, node: NodeRecord) -> tuple[int, float, str]:
+        shares = [node.capacity.get(resource, 0) / amount for resource, amount in self._shape.demands]
+        return sum(share < 1 for share in shares), sum(shares), node.name
+
+    def _enlarged(self, capacity: Resources) -> Resources:
+        return {**capacity, **{name: each for name, each in self._request.items() if each > capacity.get(name, 0)}}
+
+    def _wanted_labels(self) -> Iterator[dict[str, str]]:
+        """For each term of its node affinity, labels that may satisfy it. The filters have the last word."""
+        constraints = self._shape.constraints
+        terms = constraints.node_affinity.node_selector_terms if constraints.node_affinity else None
+        for expressions in [term.match_expressions for term in terms[:_TRIES]] if terms else [()]:
+            stated = {each.key: value for each in expressions if (value := _satisfying(each)) is not None}
+            yield stated | constraints.node_selector
+
+    def _end_pods(self) -> list[Change]:
+        """Also on a cordoned node, which is then uncordoned too."""
+        mask = self._large_enough(self._but_for_cordons())
+        if not mask.any():
+            return []
+        lacking, users = resources.distance(self._nodes.table.free, self._shape), self._users_of_claims()
+        nearest = sorted(self._records(mask), key=lambda node: (self._is_cordoned(node), lacking[node.row], node.name))
+        plans = {node: pods for node in nearest[:_TRIES] if (pods := self._fewest_to_end(node, users))}
+        if not plans:
+            return []
+        node = min(plans, key=lambda node: (self._is_cordoned(node), len(plans[node])))
+        by_node = groupby(sorted(plans[node], key=attrgetter("node")), attrgetter("node"))
+        ending = [EndPods(name, tuple(each.pod.metadata for each in some)) for name, some in by_node]
+        return [Uncordon(node.name), *ending] if self._is_cordoned(node) else [*ending]
+
+    def _users_of_claims(self) -> list[Resident]:
+        """A claim that only one pod may use keeps this one off every node."""
+        claims = claim_keys(self._pod).keys()
+        residents = self._nodes.residents.values() if claims else ()
+        return [each for each in residents if each.pod.uses_storage and not claims.isdisjoint(claim_keys(each.pod))]
+
+    def _fewest_to_end(self, node: NodeRecord, elsewhere: list[Resident]) -> list[Resident]:
+        """A node that is reserved is cleared for the pod that reserved it; the next search finds what else to end."""
+        self._twin.itemise(node.name)
+        nodes, reserved_for = self._nodes, self._nodes.reserved.get(node)
+
+        def fits(shape: Shape) -> bool:
+            return node.has_room(shape.request) and nodes.meets_needs(shape, node)
+
+        shape = reserved_for if reserved_for is not None and fits(self._shape) else self._shape
+        residents = sorted(filter(self._could_end, {*node.residents.values(), *elsewhere}), key=self._worth)
+        ending = []
+        with Pretence(nodes) as pretence:
+            for resident in residents:
+                pretence.remove(resident.pod.metadata.uid)
+            if not fits(shape) or not fits(self._shape):
+                return []
+            for resident in residents:
+                pretence.put_back(resident.pod.metadata.uid)
+                if not fits(shape):
+                    pretence.remove(resident.pod.metadata.uid)
+                    ending.append(resident)
+        return ending
+
+    def _could_end(self, resident: Resident) -> bool:
+        """Not a pod that would be back at once, nor one that only the twin has placed, nor a gang's placeholder."""
+        pod = resident.pod
+        placed_here = pod.metadata.uid in self._twin.state.tasks
+        return not (placed_here or is_daemon(pod) or is_placeholder(pod.metadata.annotations))
+
+    def _worth(self, resident: Resident) -> tuple[float, str]:
+        """Those that free least are the first to be allowed to stay."""
+        freed = sum(min(1.0, resident.request.get(resource, 0) / amount) for resource, amount in self._shape.demands)
+        return freed, resident.pod.metadata.uid
+
+    def _drop_rules(self) -> list[Change]:
+        if self._shape.daemon:
+            return []  # Its affinity is the one node that it is for.
+        stated = [rule for rule in variants.RULES if variants.without(self._pod, [rule]) != self._pod]
+        for size in range(1, len(stated) + 1):
+            for dropped in combinations(stated, size):
+                variant = variants.without(self._pod, dropped)
+                if self._would_help(variant) or NodeChanges(self._twin, variant, self._request)._tolerate():
+                    return [EditPod(remove_fields=dropped)]
+        return []
+
+
+def _satisfying(requirement: Requirement) -> str | None:
+    first = next(iter(requirement.values), "")
+    if requirement.operator in ("Gt", "Lt") and first.removeprefix("-").isdecimal() and len(first) < 20:
+        return str(int(first) + (1 if requirement.operator == "Gt" else -1))
+    return {"In": first, "Exists": "true"}.get(requirement.operator)

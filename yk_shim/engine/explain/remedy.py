@@ -1,0 +1,217 @@
+"""The smallest change that lets a waiting pod run.
+
+Room that is made for one pod goes to whoever is first in line, so sums alone would promise too little. The real cycle
+is run on a twin instead. Whenever it stops short of the pod, the least that unblocks the pod is added. The whole is
+then tried again from the start, since changes that come together can be taken differently, and then pruned.
+"""
+
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
+
+from yk_shim.core.gang.admission import largest_first
+from yk_shim.core.records import Task
+from yk_shim.engine.explain.blockers import shortfalls
+from yk_shim.engine.explain.changes import (
+    APPLICATIONS,
+    AddNodes,
+    Advice,
+    Change,
+    EditPod,
+    EndPods,
+    RaiseLimit,
+    Remedy,
+    Tolerate,
+)
+from yk_shim.engine.explain.node_changes import NodeChanges
+from yk_shim.engine.explain.picture import MOST_RIVALS, Goal, Picture
+from yk_shim.engine.explain.twin import Twin
+from yk_shim.fit.pretence import Pretence
+from yk_shim.fit.shape import is_daemon
+
+# In units of about one placement: a few seconds in all, of which pruning gets little.
+_MOST_WORK, _MOST_WORK_WITH_PRUNING = 40_000, 8_000
+# A search for a node passes over all nodes several times.
+_NODES_PER_UNIT = 50
+
+
+class _HopelessError(Exception):
+    """No idea gives the pod a node."""
+
+
+class Search:
+    def __init__(self, picture: Picture) -> None:
+        self._picture = picture
+        self._changes: list[Change] = []
+        self._work = 0
+
+    def remedy(self) -> Generator[None, None, Remedy]:
+        try:
+            proven = yield from self._within(_MOST_WORK, self._converge())
+        except _HopelessError:
+            return Remedy((_last_advice(self._picture.goal),), False, "no limit, node or edit that was tried is enough")
+        if proven and self._picture.whole:
+            yield from self._within(_MOST_WORK_WITH_PRUNING, self._prune())
+        return Remedy(tuple(self._with_pools()), proven and self._picture.whole, self._verdict(proven=proven))
+
+    def _verdict(self, *, proven: bool) -> str:
+        if not self._picture.whole:
+            return f"this makes room for it alone; over {MOST_RIVALS} other pods wait, and may take that room first"
+        if not proven:
+            return "at least this is needed; the search was cut short before the pod got its turn"
+        if not self._changes:
+            return "nothing needs to change: it gets its room when its turn comes"
+        return "tried on a copy of the scheduler's state, with the other waiting pods: it got its room"
+
+    def _within(self, most: int, work: Iterator[None]) -> Generator[None, None, bool]:
+        """Whether it came to its end."""
+        for _ in work:
+            self._work += 1
+            if self._work > most:
+                return False
+            yield
+        return True
+
+    def _converge(self) -> Iterator[None]:
+        while not (yield from self._round()):
+            yield
+
+    def _round(self) -> Generator[None, None, bool]:
+        """Whether the changes, as they are afterwards, have been shown to be enough when they come together."""
+        twin, proven = Twin(self._picture), True
+        yield from twin.build(self._changes)
+        yield from twin.run()
+        while not twin.has_arrived:
+            proven &= not (twin.placements or self._picture.gangs)  # Else it is as if they had come together.
+            if not self._raise_limits(twin) and not (yield from self._provide_nodes(twin)):
+                return False
+            yield from twin.run()
+        return proven
+
+    def _prune(self) -> Iterator[None]:
+        """Until one step less of any one change is not enough. Pods behind it may have slipped in on the way."""
+        place, pruned = 0, False
+        while place < len(self._changes):
+            trial = [*self._changes[:place], *_one_step_less(self._changes[place]), *self._changes[place + 1 :]]
+            twin = Twin(self._picture)
+            if trial and (yield from _is_enough(twin, trial)):
+                pruned, self._changes = True, trial
+                tight = [kept for change in trial for kept in _as_far_as_used(change, twin)]
+                if tight != trial and (yield from _is_enough(Twin(self._picture), tight)):
+                    self._changes = tight
+            else:
+                place += 1
+            if place >= len(self._changes) and pruned:
+                place, pruned = 0, False
+
+    def _raise_limits(self, twin: Twin) -> bool:
+        request = twin.gang.unplaced_request if twin.gang else twin.task.request
+        lacks = list(shortfalls(twin.app, request))
+        for account, resource, needed, used, most, _ in lacks:
+            queue = self._picture.queues[account.queue_path]
+            where = queue.where if account.kind == "queue" else ""
+            if account.kind == "user" and account.name not in queue.config.user_limits:
+                where = 'it has the limit for "*", so give it an entry of its own before that one'
+            change = RaiseLimit(account.queue_path, account.kind, account.name, resource, most, used + needed, where)
+            twin.apply(change)
+            self._add(change)
+        return bool(lacks)
+
+    def _with_pools(self) -> Iterator[Change]:
+        """A document is refused if a group's limit exceeds that for `*` further up, even one that it never feels."""
+        for change in self._changes:
+            yield change
+            if not isinstance(change, RaiseLimit) or change.limit != "group":
+                continue
+            queues = self._picture.queues.items()
+            above = {path: each.config.group_limits for path, each in queues if change.queue.startswith(f"{path}.")}
+            if any(change.name in limits for limits in above.values()):
+                continue
+            for path, pool in ((path, limits["*"]) for path, limits in above.items() if "*" in limits):
+                is_count = change.resource == APPLICATIONS
+                most = (pool.max_applications or None) if is_count else pool.max.get(change.resource)
+                if most is not None and most < change.to:
+                    yield replace(change, queue=path, name="*", now=most, where="no limit below it may be higher")
+
+    def _provide_nodes(self, twin: Twin) -> Generator[None, None, bool]:
+        """False if the pod itself is to change, which takes a new twin."""
+        nodes, gang = twin.nodes, twin.gang
+        cohorts = largest_first(nodes, gang) if gang else []
+        tasks = [task for cohort in cohorts for task in cohort.tasks.lowest(len(cohort.tasks))] or [twin.task]
+        before = list(self._changes)
+        with Pretence(nodes) as pretence:
+            for task in tasks:
+                while (node := nodes.choose(nodes.shape_of(task.pod, task.request), task.pod)) is None:
+                    if not (yield from self._provide_node(twin, task)):
+                        return False
+                    if not gang:
+                        break
+                else:
+                    pretence.add(task.pod, task.request, node)
+                yield
+        if self._changes == before:
+            raise _HopelessError
+        twin.wake_all()
+        return True
+
+    def _provide_node(self, twin: Twin, task: Task) -> Generator[None, None, bool]:
+        changes = NodeChanges(twin, task.pod, task.request).least(self._changes, may_edit_pod=not twin.gang)
+        if not changes:
+            raise _HopelessError
+        yield from (None for _ in range(1 + len(twin.nodes.table) // _NODES_PER_UNIT))
+        for change in changes:
+            twin.apply(change)
+            self._add(change)
+        return not any(isinstance(change, Tolerate | EditPod) for change in changes)
+
+    def _add(self, change: Change) -> None:
+        for place, earlier in enumerate(self._changes):
+            if merged := _merged(earlier, change):
+                self._changes[place] = merged
+                return
+        self._changes.append(change)
+
+
+def _is_enough(twin: Twin, changes: Sequence[Change]) -> Generator[None, None, bool]:
+    yield from twin.build(changes)
+    yield from twin.run()
+    return twin.has_arrived
+
+
+def _one_step_less(change: Change) -> list[Change]:
+    match change:
+        case RaiseLimit() if change.to - 1 > change.now:
+            return [replace(change, to=change.to - 1)]
+        case AddNodes() if change.count > 1:
+            return [replace(change, count=change.count - 1)]
+    return []
+
+
+def _as_far_as_used(change: Change, twin: Twin) -> list[Change]:
+    if not isinstance(change, RaiseLimit):
+        return [change]
+    account = twin.account_of(change)
+    used = account.applications if change.resource == APPLICATIONS else account.used.get(change.resource, 0)
+    return [replace(change, to=used)] if used > change.now else []
+
+
+def _last_advice(goal: Goal) -> Advice:
+    if goal.gang is not None:
+        return Advice("loosen the selectors, tolerations or affinity of the gang's task groups, or make it smaller")
+    if is_daemon(goal.task.pod):
+        return Advice("let the DaemonSet ask for less, or keep it off this pod's node")
+    if goal.task.pod.uses_storage:
+        return Advice("give the pod's claims volumes that one of its nodes can reach and attach")
+    return Advice("loosen the rules of other pods that keep this one away, or give it other labels")
+
+
+def _merged(earlier: Change, later: Change) -> Change | None:
+    match earlier, later:
+        case RaiseLimit(), RaiseLimit() if replace(earlier, now=0, to=0) == replace(later, now=0, to=0):
+            return replace(earlier, to=max(earlier.to, later.to))
+        case AddNodes(), AddNodes() if replace(earlier, count=1) == later:
+            return replace(earlier, count=earlier.count + 1)
+        case EndPods(), EndPods() if earlier.node == later.node:
+            return replace(earlier, pods=earlier.pods + later.pods)
+        case EditPod(), EditPod():
+            return EditPod(remove_fields=earlier.remove_fields + later.remove_fields)
+    return None
