@@ -5,13 +5,14 @@ from typing import Annotated
 import typer
 
 from yk_shim import __version__
+from yk_shim.cli.ask.commands import apps, explain, queues
 from yk_shim.cli.check.command import check
 from yk_shim.cli.demo import demo
 from yk_shim.cli.scheduler import scheduler
 from yk_shim.cli.webhook import webhook
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (scheduler, webhook, check, demo):
+for command in (scheduler, webhook, check, explain, queues, apps, demo):
     app.command()(command)
 
 

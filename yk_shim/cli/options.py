@@ -53,9 +53,9 @@ def read_address(listen: str) -> tuple[str, int]:
     return match[1] or match[2] or "0.0.0.0", int(match[3])
 
 
-def read_namespace(namespace: str) -> str:
+def read_namespace(namespace: str, given_as: str = "--namespace") -> str:
     if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", namespace):
-        fail(f"--namespace {quoted(namespace)}: use up to 63 lower-case letters, digits and '-'", USAGE_ERROR)
+        fail(f"{given_as} {quoted(namespace)}: use up to 63 lower-case letters, digits and '-'", USAGE_ERROR)
     return namespace
 
 

@@ -84,7 +84,19 @@ class BlockingClient:
             reply.close()
             reply.release_conn()
 
+    def open(self, path: str, timeout: float) -> urllib3.BaseHTTPResponse:
+        """The reply to a GET whatever its status, with the body unread: it may come from behind the server's proxy."""
+        return self._exchange("GET", path, None, "application/json", preload_content=False, timeout=timeout)
+
     def _request(
+        self, method: str, path: str, params: Mapping[str, str] | None, content_type: str, **options: Any
+    ) -> urllib3.BaseHTTPResponse:
+        reply = self._exchange(method, path, params, content_type, **options)
+        if reply.status >= 300:
+            raise ApiError.from_reply(reply.status, reply.data, reply.headers.get("Retry-After"))
+        return reply
+
+    def _exchange(
         self, method: str, path: str, params: Mapping[str, str] | None, content_type: str, **options: Any
     ) -> urllib3.BaseHTTPResponse:
         credentials = self._credentials
@@ -102,8 +114,6 @@ class BlockingClient:
             raise ClusterError(f"cannot reach the API server at {credentials.server}: {cause}") from error
         if reply.status == 401:
             credentials.refused()
-        if reply.status >= 300:
-            raise ApiError.from_reply(reply.status, reply.data, reply.headers.get("Retry-After"))
         return reply
 
 

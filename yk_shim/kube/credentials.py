@@ -18,12 +18,12 @@ _RENEW_AFTER_REFUSAL_SECONDS = 1.0
 class Credentials:
     """From the given kubeconfig, else the pod's service account, else $KUBECONFIG, else ~/.kube/config."""
 
-    def __init__(self, kubeconfig: Path | None) -> None:
-        self._kubeconfig = kubeconfig
+    def __init__(self, kubeconfig: Path | None, context: str | None = None) -> None:
+        self._kubeconfig, self._context = kubeconfig, context
         loaded = self._load()
         self.server: str = loaded.host.rstrip("/")
         self.server_name: str | None = loaded.tls_server_name
-        self.proxy: str | None = loaded.proxy if _uses_proxy(loaded) else None
+        self.proxy: str | None = loaded.proxy if loaded.proxy and not bypasses_proxy(self.server) else None
         self.ssl_context = _ssl_context(loaded)
         self.headers: dict[str, str] = {}
         self._loaded_at = self._renew_at = 0.0
@@ -47,6 +47,8 @@ class Credentials:
 
     def _adopt(self, loaded: Any) -> None:
         token = loaded.auth_settings().get("BearerToken", {}).get("value")
+        if token and not (token.isascii() and token.strip().isprintable()):  # The HTTP library's error would show it.
+            raise ClusterError(f"the token for {self.server} cannot be sent: it has a line break or is not ASCII")
         self.headers = {"User-Agent": "yk-shim"} | ({"Authorization": token.strip()} if token else {})
         self._loaded_at = time.monotonic()
         self._renew_at = self._loaded_at + _RENEW_SECONDS
@@ -61,21 +63,26 @@ class Credentials:
         paths = str(self._kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
         if not in_cluster and not any(Path(path).expanduser().exists() for path in paths.split(os.pathsep)):
             raise ClusterError(f"there is no kubeconfig at {paths}; name one with --kubeconfig")
-        loaded = Configuration()
+        loaded = Configuration(host="")  # Else it is localhost.
+        source = "the pod's service account" if in_cluster else f"the kubeconfig {paths}"
         try:
             if in_cluster:
                 load_incluster_config(loaded)  # type: ignore[no-untyped-call]
             else:
-                load_kube_config(paths, client_configuration=loaded, persist_config=False)  # type: ignore[no-untyped-call]
+                load_kube_config(paths, self._context, client_configuration=loaded, persist_config=False)  # type: ignore[no-untyped-call]
         except Exception as error:  # The loader lets YAML, key, type and I/O errors through as they come.
-            source = "the pod's service account" if in_cluster else f"the kubeconfig {paths}"
             raise ClusterError(f"cannot use {source}: {printable(' '.join(str(error).split()))}") from error
+        if not loaded.host:
+            raise ClusterError(f"cannot use {source}: its cluster names no server")
         return loaded
 
 
-def _uses_proxy(loaded: Any) -> bool:
-    host = urlsplit(loaded.host).hostname or ""
-    return bool(loaded.proxy) and host != "localhost" and not host.startswith("127.") and not proxy_bypass(host)
+def bypasses_proxy(url: str) -> bool:
+    try:
+        host = urlsplit(url).hostname or ""
+    except ValueError:  # The request will say what is wrong with it.
+        return True
+    return host in ("localhost", "::1") or host.startswith("127.") or bool(proxy_bypass(host))
 
 
 def _ssl_context(loaded: Any) -> ssl.SSLContext:

@@ -1,0 +1,98 @@
+"""Which cluster and namespace a command means, and kubeconfigs that cannot be used."""
+
+import json
+import os
+import re
+import sys
+
+import pytest
+
+from tests.cli.conftest import http
+
+
+def kubeconfig(name, namespace=None, *, server="http://CLOSED", user=None, current=True):
+    return {
+        "clusters": [{"name": name, "cluster": {"server": server}}],
+        "users": [{"name": name, "user": user or {"token": "secret"}}],
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name, "namespace": namespace}}],
+        "current-context": name if current else "",
+    }
+
+
+@pytest.fixture
+def write(tmp_path, closed):
+    def write(name, content):
+        file = tmp_path / name
+        file.parent.mkdir(exist_ok=True)
+        file.write_bytes(
+            content if isinstance(content, bytes) else json.dumps(content).replace("CLOSED", closed).encode()
+        )
+        return str(file)
+
+    return write
+
+
+def test_the_context_is_the_one_that_kubectl_would_use(run, ask, write, stranger, monkeypatch):
+    def namespace(*flags):
+        return re.search(r"(\w+)/driver", ask("explain", "driver", *flags).complaint())[1]
+
+    assert namespace() == "default"
+    write(".kube/config", kubeconfig("home", "home"))
+    assert namespace() == "home"
+    server = stranger(lambda _: http(200, b"<html>"))
+    files = [
+        write("empty", b""),
+        write("unset", kubeconfig("unset", current=False)),
+        "absent",
+        write("first", kubeconfig("first", "first", server=server)),
+        write("second", kubeconfig("second", "second")),
+    ]
+    monkeypatch.setenv("KUBECONFIG", os.pathsep.join(files))
+    assert (namespace(), namespace("--context=second"), namespace("--context=unset")) == ("first", "second", "default")
+    assert (namespace("--kubeconfig", files[-1]), namespace("-n", "home")) == ("second", "home")
+    assert run("queues").complaint().startswith(f"the API server at {server} answered 200: its reply is not that of")
+    assert run("queues", "--context=secnd").complaint().endswith('has no context "secnd"; did you mean "second"?')
+
+
+def test_the_variable_names_the_server_unless_a_flag_names_a_cluster(run, url, write, closed, monkeypatch):
+    monkeypatch.setenv("YK_SHIM_SERVER", url)
+    assert run("queues").lines[1].startswith("root")
+    complaint = run("queues", "--kubeconfig", write("config", kubeconfig("a"))).complaint()
+    assert complaint == f"cannot reach the API server at http://{closed}: Connection refused"
+
+
+def test_no_kubeconfig(run, tmp_path):
+    assert "or the scheduler with --server" in run("queues").complaint()
+    assert "there is no kubeconfig at absent" in run("queues", "--kubeconfig=absent").complaint()
+    assert run("queues", "--kubeconfig", tmp_path).complaint().endswith("Is a directory")
+
+
+FAILING_PLUGIN = {
+    "apiVersion": "client.authentication.k8s.io/v1",
+    "command": sys.executable,
+    "args": ["-ISc", "import sys; sys.exit('session expired\\nlog in')"],
+}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"users:\n- token: secret: x\n", "not valid YAML at line 2"),
+        (b"\x00\xff\xfe", "it is not text"),
+        (b"[" * 1000, "nested too deeply"),
+        (b" " * (8 * 2**20 + 1), "larger than 8 MiB"),
+        (b"just words", "got `str`"),
+        ({"contexts": [{"context": {}}]}, "missing required field `name`"),
+        (kubeconfig("a", current=False), "has no current context; name one with --context"),
+        (kubeconfig("a") | {"clusters": []}, "Expected object with name a in"),
+        (kubeconfig("a") | {"clusters": [{"name": "a", "cluster": {}}]}, "names no server"),
+        (kubeconfig("a", server="http://127.0.0.1:port"), "127.0.0.1:port"),
+        (kubeconfig("a", user={"token": "secret\nsecret"}), "cannot be sent"),
+        (kubeconfig("a", user={"exec": FAILING_PLUGIN}), "plugin of the context a failed: exec: process returned 1"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_broken_kubeconfig(run, write, content, message):
+    complaint = run("queues", "--kubeconfig", write("config", content)).complaint()
+    assert message in complaint
+    assert "secret" not in complaint

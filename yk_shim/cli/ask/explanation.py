@@ -1,0 +1,116 @@
+"""An explanation for people: the answer, then the evidence, the way out, and where the pod's metadata came from."""
+
+from collections.abc import Iterator
+
+from yk_shim.cli.ask import shapes
+from yk_shim.cli.ask.terminal import age, amounts, styled, table, wrapped
+from yk_shim.model.resources import PODS, format_amount
+from yk_shim.model.text import quoted
+
+_STATES = {
+    "waiting": ("is waiting", "yellow"),
+    "starting": ("is starting", "green"),
+    "running": ("is running", "green"),
+    "rejected": ("was rejected", "red"),
+    "preempted": ("was preempted", "red"),
+}
+_LABEL_WIDTH = 15
+
+
+def render(answer: shapes.Explanation, now: float) -> Iterator[str]:
+    yield _headline(answer, now)
+    # The answer is usually the first blocker, which is then not said twice.
+    main = next((blocker for blocker in answer.blockers if blocker.message == answer.message), None)
+    yield from _blocker(main, "  ") if main else wrapped(answer.message, "  ")
+    others = [line for blocker in answer.blockers if blocker is not main for line in _blocker(blocker, "  - ")]
+    sections = {
+        "Also blocked by" if main else "Blocked by": others,
+        "Place in line": wrapped(answer.place.message, "  ") if answer.place else [],
+        "Who holds the room": list(_room(answer.room)) if answer.room else [],
+        "What would let it run": list(_remedy(answer.remedy)) if answer.remedy else [],
+        "About the pod": list(_about(answer)),
+    }
+    for heading, lines in sections.items():
+        if lines:
+            yield from ("", styled(heading, bold=True), *lines)
+
+
+def _headline(answer: shapes.Explanation, now: float) -> str:
+    verb, colour = _STATES.get(answer.state, (f"is {answer.state}", None))
+    node = f" on {answer.node}" if answer.node not in answer.message else ""
+    elapsed = age(now - answer.since / 1e9)
+    when = f" ({elapsed} ago)" if verb.startswith("was") else f" (for {elapsed})"
+    return (
+        styled(f"{answer.namespace}/{answer.name} ", bold=True)
+        + styled(verb, colour, bold=True)
+        + styled(node + (when if answer.since else ""))
+    )
+
+
+def _blocker(blocker: shapes.Blocker, bullet: str) -> Iterator[str]:
+    message, indent = blocker.message, " " * (len(bullet) + 2)
+    if blocker.causes:  # The message runs them together, and they read better one to a line.
+        message = message.partition(f" {blocker.causes[0].nodes} {blocker.causes[0].cause}")[0]
+    yield from wrapped(message, bullet)
+    width = max((len(f"{cause.nodes:,}") for cause in blocker.causes), default=0)
+    for cause in blocker.causes:
+        yield from wrapped(cause.cause, f"{indent}{cause.nodes:>{width},} ")
+    if blocker.resource:
+        figures = {"needed": blocker.needed, "in use": blocker.used, "max": blocker.max}
+        if (short := blocker.needed + blocker.used - blocker.max) > 0:
+            figures["short"] = short
+        shown = ", ".join(f"{format_amount(blocker.resource, amount)} {word}" for word, amount in figures.items())
+        yield styled(f"{indent}{blocker.resource}: {shown}", dim=True)
+
+
+def _room(room: shapes.Room) -> Iterator[str]:
+    yield from wrapped(room.message, "  ")
+    rows = [
+        (
+            holder.application or "(other schedulers)",
+            holder.namespace,
+            holder.queue,
+            holder.user,
+            str(holder.pods),
+            amounts(holder.holds, without=PODS),
+        )
+        for holder in room.holders
+    ]
+    if rows:
+        heading, *lines = table([("APPLICATION", "NAMESPACE", "QUEUE", "USER", "PODS", "HOLDS"), *rows], "    ")
+        yield from (styled(heading, dim=True), *lines)
+    if room.more:
+        yield f"    and {room.more:,} more"
+
+
+def _remedy(remedy: shapes.Remedy) -> Iterator[str]:
+    for number, change in enumerate(remedy.changes, start=1):
+        lines = wrapped(change.message or change.kind, f"  {number}. " if len(remedy.changes) > 1 else "  ")
+        yield from (styled(line, "green" if remedy.rehearsed else None) for line in lines)
+    if remedy.message:
+        yield from (styled(line, dim=True) for line in wrapped(f"({remedy.message})", "  "))
+
+
+def _about(answer: shapes.Explanation) -> Iterator[str]:
+    yield from _field("Requests", amounts(answer.request, without=PODS))
+    yield from _field("User", answer.user)
+    yield from _origin("Application", answer.application)
+    yield from _origin("Queue", answer.queue)
+    if placement := answer.placement:
+        yield from _field("Placement", placement.message)
+        for passed in placement.passed_over:
+            yield from _field("", f"passed over: {passed}")
+
+
+def _origin(label: str, origin: shapes.Origin) -> Iterator[str]:
+    yield from _field(label, origin.value or "(none)")
+    yield from _field("", origin.message)
+    # The message has named a source that stands alone.
+    if any(source.outcome != "wins" for source in origin.sources):
+        rows = [(each.outcome, f"{each.kind} {each.key}", quoted(each.value, 300)) for each in origin.sources]
+        for source, line in zip(origin.sources, table(rows, " " * (_LABEL_WIDTH + 2)), strict=True):
+            yield styled(line, "yellow" if source.outcome == "loses" else None)
+
+
+def _field(label: str, text: str) -> list[str]:
+    return wrapped(text, f"  {label}".ljust(_LABEL_WIDTH)) if text else []

@@ -1,0 +1,96 @@
+"""The flags that say where the scheduler is, and the ways to name a pod. Nothing heavy is imported until a call."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from yk_shim.cli import options
+from yk_shim.model.text import quoted
+
+if TYPE_CHECKING:
+    from yk_shim.cli.ask.client import Client
+
+_PANEL = "Reaching the scheduler"
+_POD_KINDS = ("po", "pod", "pods")
+_LONGEST_TIMEOUT = 3600
+SECONDS = 20.0
+
+Server = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL",
+        help="The scheduler's address. Default: $YK_SHIM_SERVER, else go through the API server.",
+        rich_help_panel=_PANEL,
+    ),
+]
+Kubeconfig = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Default: $KUBECONFIG, else ~/.kube/config.", rich_help_panel=_PANEL),
+]
+Context = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A context of the kubeconfig.", rich_help_panel=_PANEL)
+]
+SchedulerNamespace = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NS",
+        envvar="YK_SHIM_NAMESPACE",
+        help="Where the scheduler is installed. Default: find it.",
+        rich_help_panel=_PANEL,
+    ),
+]
+Timeout = Annotated[
+    float, typer.Option(metavar="SECONDS", help="How long to wait for each answer.", rich_help_panel=_PANEL)
+]
+
+
+@contextmanager
+def asking(
+    server: str | None, kubeconfig: Path | None, context: str | None, scheduler_namespace: str | None, timeout: float
+) -> Iterator["Client"]:
+    """Whatever keeps the client from an answer ends the command with one line."""
+    from yk_shim.cli.ask.client import Client
+    from yk_shim.cli.ask.exchange import AskError
+    from yk_shim.cli.ask.ways import Direct
+    from yk_shim.kube.errors import ClusterError
+
+    if not 0 < timeout <= _LONGEST_TIMEOUT:
+        options.fail(f"--timeout {timeout:g}: give more than 0 seconds, up to {_LONGEST_TIMEOUT}", options.USAGE_ERROR)
+    if scheduler_namespace is not None:
+        options.read_namespace(scheduler_namespace, "--scheduler-namespace")
+    given_as = "--server"
+    # A variable that was exported long ago must not answer for a cluster that is named now.
+    if server is None and not (kubeconfig or context):
+        server, given_as = os.environ.get("YK_SHIM_SERVER") or None, "YK_SHIM_SERVER"
+    try:
+        direct = None if server is None else Direct(server, timeout)
+    except ValueError:  # The value is not shown, as it may hold a password.
+        options.fail(f"{given_as}: write an address such as http://localhost:9080", options.USAGE_ERROR)
+    try:
+        yield Client(direct, kubeconfig, context, scheduler_namespace, timeout)
+    except (AskError, ClusterError) as error:
+        options.fail(str(error))
+
+
+def read_pod(words: list[str], namespace: str | None) -> tuple[str | None, str]:
+    """The namespace, if one is given, and the name. As in kubectl, `pod/` or `pod ` may come first."""
+    parts = "/".join(words).split("/")
+    if len(parts) > 1 and parts[0].lower() in _POD_KINDS:
+        parts = parts[1:]
+    elif len(words) > 1:
+        options.fail("name one pod, as NS/POD or POD", options.USAGE_ERROR)
+    *before, name = parts
+    if len(before) > 1 or not re.fullmatch(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?", name):
+        rule = "write NS/POD or POD, in lower-case letters, digits, '-' and '.'"
+        options.fail(f"{quoted(' '.join(words))} is not a pod's name: {rule}", options.USAGE_ERROR)
+    if namespace is not None:
+        options.read_namespace(namespace)
+    if before and namespace not in (None, before[0]):
+        mistake = f"{quoted(' '.join(words))} is read as NS/POD, but --namespace is {namespace}"
+        options.fail(f"{mistake}; name a pod, not its workload, and one namespace", options.USAGE_ERROR)
+    return options.read_namespace(before[0], "the namespace") if before else namespace, name

@@ -1,0 +1,136 @@
+"""The two ways to the scheduler: straight to a URL, or through the API server's proxy to the chart's Service."""
+
+import re
+from functools import partial
+from urllib.parse import unquote, urlencode
+from urllib.request import getproxies
+
+import msgspec
+import urllib3
+
+from yk_shim.cli.ask.exchange import Answer, AskError, exchange
+from yk_shim.kube.blocking import BlockingClient
+from yk_shim.kube.contexts import Context
+from yk_shim.kube.credentials import bypasses_proxy
+from yk_shim.model.objects import KubeObject
+
+_SERVICE, _PORT, _ROLE = "yunikorn-service", "yunikorn-core", "yunikorn-api-reader"
+_USUAL_NAMESPACE = "yunikorn"
+
+
+class Listing(msgspec.Struct):
+    items: list[KubeObject]
+
+
+class Direct:
+    def __init__(self, server: str, seconds: float) -> None:
+        """Raises ValueError unless `server` is an HTTP address. One copied from the dashboard or the API will do."""
+        server = server.strip()
+        url = urllib3.util.parse_url(server if "://" in server else f"http://{server}")
+        if url.scheme not in ("http", "https") or not url.host:
+            raise ValueError("not an HTTP address")
+        self._base = f"{url.scheme}://{url.netloc}" + re.sub(r"(/ws/v1)?/*$", "", url.path or "")
+        self.name = f"the scheduler at {self._base}"
+        self._seconds = seconds
+        self._headers = urllib3.make_headers(
+            accept_encoding="gzip", user_agent="yk-shim", basic_auth=url.auth and unquote(url.auth)
+        )
+        proxy = None if bypasses_proxy(self._base) else getproxies().get(url.scheme)
+        self._proxy = proxy and (proxy if "://" in proxy else f"http://{proxy}")
+
+    def get(self, path: str) -> Answer:
+        answer = exchange(partial(self._open, path), self.name, self._seconds)
+        if refusal := answer.kubernetes_refusal:
+            raise AskError(f"--server names the scheduler, but a Kubernetes API server answered: {refusal}")
+        return answer
+
+    def _open(self, path: str) -> urllib3.BaseHTTPResponse:
+        pool = urllib3.ProxyManager(self._proxy) if self._proxy else urllib3.PoolManager()
+        return pool.request(
+            "GET", self._base + path, headers=self._headers, retries=False, preload_content=False, timeout=self._seconds
+        )
+
+
+class Cluster:
+    def __init__(self, context: Context, seconds: float) -> None:
+        credentials = context.credentials()
+        self.name = f"the API server at {credentials.server}"
+        self.namespace = context.namespace
+        self._api, self._seconds = BlockingClient(credentials), seconds
+
+    def get(self, path: str, peer: str = "", hint: str = "") -> Answer:
+        answer = exchange(partial(self._api.open, path, self._seconds), peer or self.name, self._seconds, hint)
+        if answer.status == 401:
+            raise AskError(f"{self.name} does not accept the kubeconfig's credentials; log in again")
+        return answer
+
+
+class Proxied:
+    """The Service picks any ready replica, and a standby passes the request on."""
+
+    def __init__(self, cluster: Cluster, namespace: str | None) -> None:
+        self._cluster = cluster
+        self._places = [namespace] if namespace else _find_service(cluster)
+        self._guessed = not self._places
+        self._places = self._places or list(dict.fromkeys((_USUAL_NAMESPACE, cluster.namespace)))
+
+    @property
+    def name(self) -> str:
+        return f"the scheduler in the namespace {self._places[0]}"
+
+    def get(self, path: str) -> Answer:
+        first = answer = self._get(self._places[0], path)
+        for place in self._places[1:]:
+            if _is_elsewhere(answer) and not _is_elsewhere(answer := self._get(place, path)):
+                self._places = [place]
+        answer = first if _is_elsewhere(answer) else answer
+        if answer.kubernetes_refusal:
+            raise AskError(self._account_for(answer))
+        return answer
+
+    def _get(self, namespace: str, path: str) -> Answer:
+        return self._cluster.get(
+            f"/api/v1/namespaces/{namespace}/services/{_SERVICE}:{_PORT}/proxy{path}",
+            f"the scheduler behind {self._cluster.name}",
+            "; if a NetworkPolicy keeps the API server out, use kubectl port-forward and --server",
+        )
+
+    def _account_for(self, answer: Answer) -> str:
+        namespace, refusal = self._places[0], answer.kubernetes_refusal
+        elsewhere = "; if it runs in another namespace, name that with --scheduler-namespace"
+        if answer.status == 403:
+            right = f"get services/proxy of {_SERVICE}:{_PORT} in the namespace {namespace}"
+            return (
+                f"you may not {right}; ask to be bound to the ClusterRole {_ROLE}{elsewhere if self._guessed else ''}"
+            )
+        if answer.status == 404:
+            return f"the API server finds no scheduler behind the Service {namespace}/{_SERVICE}{elsewhere}"
+        if refusal.startswith("no endpoints available"):
+            return f"no scheduler is ready; see kubectl --namespace {namespace} get pods"
+        return f"the API server cannot reach {self.name}: {refusal}; try kubectl port-forward and --server"
+
+
+def _is_elsewhere(answer: Answer) -> bool:
+    return answer.status in (403, 404) and bool(answer.kubernetes_refusal)
+
+
+def _find_service(cluster: Cluster) -> list[str]:
+    """Its one namespace, or none if we may not look. Listing by name lets a role grant just this Service."""
+    answer = cluster.get(f"/api/v1/services?{urlencode({'fieldSelector': f'metadata.name={_SERVICE}'})}")
+    if answer.status == 403 and answer.kubernetes_refusal:
+        return []
+    listing = answer.decoded(Listing)
+    if listing is None:
+        said = answer.kubernetes_refusal or "its reply is not that of Kubernetes; check the kubeconfig"
+        raise AskError(f"{cluster.name} answered {answer.status}: {said}")
+    found = sorted(service.metadata.namespace for service in listing.items)
+    if not found:
+        raise AskError(
+            f"{cluster.name} has no Service {_SERVICE}; install the chart, or name a scheduler with --server"
+        )
+    # Any tenant can give a Service this name.
+    if _USUAL_NAMESPACE in found:
+        return [_USUAL_NAMESPACE]
+    if len(found) > 1:
+        raise AskError(f"the namespaces {', '.join(found)} all have a {_SERVICE}; choose with --scheduler-namespace")
+    return found

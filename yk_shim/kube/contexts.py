@@ -1,0 +1,118 @@
+"""The cluster and namespace that kubectl would use, for commands that people type beside it.
+
+The `kubernetes` package chooses otherwise: of several files, the last names its context, and an empty one is an error.
+"""
+
+import logging
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from yk_shim.kube.credentials import Credentials
+from yk_shim.kube.errors import ClusterError
+from yk_shim.model.text import did_you_mean, quoted
+
+_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+# A thousand clusters, each with its certificates.
+_MOST_BYTES = 8 * 2**20
+
+
+class _Details(msgspec.Struct):
+    namespace: str | None = None
+
+
+class _Entry(msgspec.Struct):
+    name: str
+    context: _Details | None = None
+
+
+class _File(msgspec.Struct, rename="kebab"):
+    current_context: str | None = None
+    contexts: list[_Entry] | None = None
+
+
+@dataclass(frozen=True)
+class Context:
+    """With no `files`, it is the pod's service account."""
+
+    files: tuple[Path, ...]
+    name: str | None
+    namespace: str
+
+    def credentials(self) -> Credentials:
+        """Blocks for as long as a credential plugin takes, which may be asking the user to log in."""
+        # When a plugin fails, the library only logs that, and goes on as nobody.
+        complaints = _Complaints(logging.ERROR)
+        logging.root.addHandler(complaints)
+        try:
+            joined = Path(os.pathsep.join(map(str, self.files))) if self.files else None
+            credentials = Credentials(joined, self.name)
+        finally:
+            logging.root.removeHandler(complaints)
+        if complaints.last:
+            raise ClusterError(f"the credential plugin of the context {self.name} failed: {complaints.last}")
+        return credentials
+
+
+class _Complaints(logging.Handler):
+    last = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.last = " ".join(record.getMessage().split())
+
+
+def find_context(kubeconfig: Path | None, name: str | None) -> Context | None:
+    """From the given file, else $KUBECONFIG, else ~/.kube/config, else the pod. None if there is none of these."""
+    listed = os.environ.get("KUBECONFIG") or "~/.kube/config"
+    paths = [kubeconfig] if kubeconfig else [Path(path) for path in listed.split(os.pathsep) if path]
+    files = {path: file for path in paths if (file := _read(path))}
+    if not files:
+        if kubeconfig or name:
+            raise ClusterError(f"there is no kubeconfig at {kubeconfig or listed}, or it is empty")
+        return _own_pod()
+    where = f"the kubeconfig {os.pathsep.join(map(str, files))}"
+    name = name or next((file.current_context for file in files.values() if file.current_context), None)
+    if not name:
+        raise ClusterError(f"{where} has no current context; name one with --context")
+    entries = [entry for file in files.values() for entry in file.contexts or ()]
+    for entry in entries:
+        if entry.name == name:
+            return Context(tuple(files), name, (entry.context and entry.context.namespace) or "default")
+    raise ClusterError(f"{where} has no context {quoted(name)}{did_you_mean(name, (each.name for each in entries))}")
+
+
+def _read(path: Path) -> _File | None:
+    try:
+        with path.expanduser().open("rb") as stream:
+            content = stream.read(_MOST_BYTES + 1)
+        if len(content) > _MOST_BYTES:
+            raise ValueError(f"it is larger than {_MOST_BYTES // 2**20} MiB")
+        yaml = YAML(typ="safe", pure=True)
+        yaml.allow_duplicate_keys = True
+        return msgspec.convert(yaml.load(content), _File | None)
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        cause = error.strerror
+    except YAMLError as error:
+        # The error's own text quotes the line, which may hold a token.
+        mark = getattr(error, "problem_mark", None)
+        cause = f"it is not valid YAML at line {mark.line + 1}" if mark else "it is not text"
+    except RecursionError:
+        cause = "it is nested too deeply"
+    except (ValueError, TypeError, RuntimeError) as error:
+        cause = str(error)
+    raise ClusterError(f"cannot use the kubeconfig {path}: {cause}")
+
+
+def _own_pod() -> Context | None:
+    if "KUBERNETES_SERVICE_HOST" not in os.environ:
+        return None
+    try:
+        return Context((), None, _POD_NAMESPACE.read_text().strip())
+    except OSError:  # The pod has no service account mounted.
+        return None
