@@ -46,6 +46,23 @@ def _is_queue_document(manifest: Manifest) -> bool:
     return "partitions" in present or has_the_name
 
 
+def is_chart_values(manifest: Manifest) -> bool:
+    return _VALUES_KEY in fields(manifest.node)
+
+
+def entries_of(manifest: Manifest) -> dict[str, str] | None:
+    """None for a bare queue document. Raises ConfigError."""
+    if manifest.kind:
+        return merge_entries({CONFIG_MAPS[-1]: _config_map(manifest)}, {})
+    if _is_queue_document(manifest):
+        return None
+    return {key: text_of(only(field)) for key, field in _bare_entries(manifest).items()}
+
+
+def _bare_entries(manifest: Manifest) -> dict[str, Field]:
+    return fields(mapping_at(manifest.node, _VALUES_KEY) if is_chart_values(manifest) else manifest.node)
+
+
 class Configuration:
     """The settings that the ConfigMaps among the inputs give. Of two with one name the later counts, if it is valid."""
 
@@ -76,10 +93,9 @@ class Configuration:
             result.notes += _queue_notes(manifest.document.text, manifest.document.lines_above)
         else:
             # Helm turns a number or a boolean into text, so these need no quotes.
-            in_values = _VALUES_KEY in fields(manifest.node)
-            result.kind, result.name = "Settings", _VALUES_KEY if in_values else file_name
-            data = mapping_at(manifest.node, _VALUES_KEY) if in_values else manifest.node
-            result.notes += self._entry_notes([(key, text_of(only(each)), each) for key, each in fields(data).items()])
+            result.kind, result.name = "Settings", _VALUES_KEY if is_chart_values(manifest) else file_name
+            entries = _bare_entries(manifest).items()
+            result.notes += self._entry_notes([(key, text_of(only(each)), each) for key, each in entries])
         result.notes.sort(key=lambda note: note.line or 0)
         return result
 

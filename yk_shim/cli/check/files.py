@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from yk_shim.cli.check.report import Remark
 from yk_shim.config.yaml_nodes import split_lines
@@ -31,17 +32,27 @@ class File:
     in_folder: bool
 
 
-def read_files(arguments: Sequence[str]) -> Iterator[File | Remark]:
-    """Each file once, however many names lead to it, or why it cannot be read."""
+class Decoder(Protocol):
+    def __call__(self, name: str, path: Path | None, content: bytes, *, in_folder: bool) -> File | Remark: ...
+
+
+def read_files(
+    arguments: Sequence[str], limit: int = MAX_BYTES, decoder: Decoder | None = None
+) -> Iterator[File | Remark]:
+    """Each file once, however many names lead to it, or why it cannot be read.
+
+    `decoder` gets up to one byte more than `limit`, and is to refuse that much.
+    """
+    decoder = decoder or _decode
     seen: set[str] = set()
     for argument in dict.fromkeys(arguments):
         if argument == STDIN:
-            yield _decode("<stdin>", None, sys.stdin.buffer.read(MAX_BYTES + 1) if sys.stdin else b"", in_folder=False)
+            yield decoder("<stdin>", None, sys.stdin.buffer.read(limit + 1) if sys.stdin else b"", in_folder=False)
         else:
-            yield from _read(Path(argument), seen, in_folder=False)
+            yield from _read(Path(argument), seen, limit, decoder, in_folder=False)
 
 
-def _read(path: Path, seen: set[str], *, in_folder: bool) -> Iterator[File | Remark]:
+def _read(path: Path, seen: set[str], limit: int, decoder: Decoder, *, in_folder: bool) -> Iterator[File | Remark]:
     try:
         is_folder = path.is_dir()
         if in_folder and not is_folder and path.suffix.lower() not in _SUFFIXES:
@@ -52,10 +63,10 @@ def _read(path: Path, seen: set[str], *, in_folder: bool) -> Iterator[File | Rem
         if is_folder:
             for child in sorted(path.iterdir()):
                 if not child.name.startswith("."):
-                    yield from _read(child, seen, in_folder=True)
+                    yield from _read(child, seen, limit, decoder, in_folder=True)
         elif not in_folder or stat.S_ISREG(path.stat().st_mode):  # A stray pipe would never end.
             with path.open("rb") as stream:
-                yield _decode(str(path), path, stream.read(MAX_BYTES + 1), in_folder=in_folder)
+                yield decoder(str(path), path, stream.read(limit + 1), in_folder=in_folder)
     except OSError as error:
         yield Remark(str(path), None, f"cannot be read: {error.strerror}")
 
@@ -63,6 +74,10 @@ def _read(path: Path, seen: set[str], *, in_folder: bool) -> Iterator[File | Rem
 def _decode(name: str, path: Path | None, content: bytes, *, in_folder: bool) -> File | Remark:
     if len(content) > MAX_BYTES:
         return Remark(name, None, f"larger than {MAX_BYTES // 2**20} MiB; split it, or audit a cluster with --live")
+    return decode(name, path, content, in_folder=in_folder)
+
+
+def decode(name: str, path: Path | None, content: bytes, *, in_folder: bool) -> File | Remark:
     if content.startswith((b"\x1f\x8b", b"PK\x03\x04")):
         return Remark(name, None, "this is an archive; unpack it, or render a packed chart with helm template")
     encoding = _encoding(content)

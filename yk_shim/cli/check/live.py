@@ -69,18 +69,26 @@ def _read_scope(api: BlockingClient, own_namespace: str | None, overrides: Mappi
         namespaces[name] = annotations
         if notes := [Note("warn", problem) for problem in namespace_problems(name, annotations)]:
             report.results.append(Result("Namespace", "", name, notes=notes))
+    home, config_maps = find_config_maps(api, own_namespace, namespaces)
+    settings = read_settings(merge_entries({each.metadata.name: each for each in config_maps}, overrides))
+    scope = Scope(settings, home, namespaces)
+    origins = [f"{each.metadata.namespace}/{each.metadata.name}" for each in config_maps]
+    origins = origins or [f"the defaults, as {own_namespace or 'the cluster'} has neither ConfigMap"]
+    report.policy = describe_policy(scope, origins + (["--set"] if overrides else []))
+    return scope
+
+
+def find_config_maps(
+    api: BlockingClient, own_namespace: str | None, namespaces: Container[str]
+) -> tuple[str, list[ConfigMap]]:
+    """The scheduler's namespace, and those of its ConfigMaps that exist. Raises ConfigError or ClusterError."""
     if own_namespace and own_namespace not in namespaces:
         raise ConfigError(f"there is no namespace {own_namespace}; --namespace names the one with the ConfigMaps")
     config_maps = _list_config_maps(api, own_namespace)
     homes = sorted({config_map.metadata.namespace for config_map in config_maps})
     if len(homes) > 1:
         raise ConfigError(f"the namespaces {', '.join(homes)} all have the ConfigMaps; choose one with --namespace")
-    settings = read_settings(merge_entries({each.metadata.name: each for each in config_maps}, overrides))
-    scope = Scope(settings, own_namespace or next(iter(homes), USUAL_NAMESPACE), namespaces)
-    origins = [f"{each.metadata.namespace}/{each.metadata.name}" for each in config_maps]
-    origins = origins or [f"the defaults, as {own_namespace or 'the cluster'} has neither ConfigMap"]
-    report.policy = describe_policy(scope, origins + (["--set"] if overrides else []))
-    return scope
+    return own_namespace or next(iter(homes), USUAL_NAMESPACE), config_maps
 
 
 def _list_config_maps(api: BlockingClient, namespace: str | None) -> list[ConfigMap]:

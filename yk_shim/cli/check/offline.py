@@ -102,6 +102,13 @@ def _check_namespace(manifest: Manifest, namespaces: dict[str, Mapping[str, str]
     return result
 
 
+def report_on_skipping(manifest: Manifest) -> Report:
+    """For an object that another command has no use for. Raises YamlError for what is no object at all."""
+    report = Report()
+    _skip(manifest, report)
+    return report
+
+
 def _skip(manifest: Manifest, report: Report) -> None:
     """Raises YamlError for what kubectl would not take for an object either, unless it only lies in a folder."""
     if not manifest.kind:

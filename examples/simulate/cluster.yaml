@@ -1,0 +1,49 @@
+# Two nodes, which a batch job fills while a web service is held at its queue's max.
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: yunikorn-configs, namespace: yunikorn}
+data:
+  queues.yaml: |
+    partitions:
+      - name: default
+        placementrules: [{name: tag, value: namespace}]
+        queues:
+          - name: root
+            submitacl: "*"
+            queues:
+              - name: batch
+              - name: shop
+                resources: {max: {vcore: 2}}
+---
+apiVersion: v1
+kind: Node
+metadata: {name: node-1}
+status: {allocatable: {cpu: 8, memory: 32Gi}}
+---
+apiVersion: v1
+kind: Node
+metadata: {name: node-2}
+status: {allocatable: {cpu: 8, memory: 32Gi}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web, namespace: shop}
+spec:
+  replicas: 8
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec:
+      containers:
+        - {name: web, image: nginx, resources: {requests: {cpu: 1, memory: 1Gi}}}
+---
+apiVersion: batch/v1
+kind: Job
+metadata: {name: render, namespace: batch}
+spec:
+  parallelism: 7
+  template:
+    spec:
+      restartPolicy: Never
+      containers:
+        - {name: render, image: busybox, resources: {limits: {cpu: 2, memory: 4Gi}}}

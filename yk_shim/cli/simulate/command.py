@@ -1,0 +1,104 @@
+"""The flags of `yk-shim simulate`. What does the work is imported on the call, as in the other commands."""
+
+from typing import Annotated
+
+import typer
+
+from yk_shim.cli import options
+from yk_shim.cli.check.command import Format
+from yk_shim.config.values import parse_duration
+from yk_shim.model.text import quoted
+
+_LONGEST_HORIZON = 24 * 3600
+
+Cluster = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="CLUSTER",
+        help="The cluster as it is: a snapshot, or files and folders of manifests. - is standard input.",
+        show_default=False,
+    ),
+]
+Proposal = Annotated[
+    list[str] | None,
+    typer.Option("--apply", "-f", metavar="PATH", help="Propose a queues.yaml, workloads or nodes. May be repeated."),
+]
+Removed = Annotated[
+    list[str] | None,
+    typer.Option("--remove-node", metavar="NAME", help="Propose to remove a node with its pods. May be repeated."),
+]
+Namespace = Annotated[
+    str, typer.Option("--namespace", "-n", metavar="NS", help="The namespace of objects that name none.")
+]
+User = Annotated[str | None, typer.Option("--as", metavar="USER", help="Who submits the proposed workloads.")]
+Groups = Annotated[
+    list[str] | None, typer.Option("--as-group", metavar="GROUP", help="A group of that user. May be repeated.")
+]
+
+
+def simulate(
+    cluster: Cluster = None,
+    live: Annotated[bool, typer.Option("--live", help="Start from a cluster instead of files. Only reads.")] = False,
+    proposal: Proposal = None,
+    removed_nodes: Removed = None,
+    assignments: options.Assignments = None,
+    namespace: Namespace = "default",
+    user: User = None,
+    groups: Groups = None,
+    horizon: Annotated[str, typer.Option(metavar="DURATION", help="How much virtual time passes.")] = "20m",
+    output_format: Annotated[Format, typer.Option("--output", "-o", help="The form of the report.")] = Format.TEXT,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """Show what a change would start, hold back, move, reject or preempt, without touching a cluster.
+
+    Exits with 0, or with 2 if the input cannot be used.
+    """
+    cluster, proposal = cluster or [], proposal or []
+    mistakes = [
+        (cluster and (live or kubeconfig), "give either files for the cluster, or --live and --kubeconfig"),
+        (
+            proposal and not (cluster or live or kubeconfig),
+            "name the cluster to apply this to: a snapshot, manifests, or --live",
+        ),
+        ("-" in cluster and "-" in proposal, "standard input can be either the cluster or the proposal"),
+        (groups and not user, "--as-group needs --as"),
+    ]
+    for made, message in mistakes:
+        if made:
+            options.fail(message, options.USAGE_ERROR)
+    overrides, seconds = options.read_overrides(assignments), _read_horizon(horizon)
+    options.read_namespace(namespace)
+
+    from yk_shim.cli.simulate import inputs, output
+    from yk_shim.cli.simulate.capture import capture
+    from yk_shim.cli.simulate.review import reviewer
+    from yk_shim.runtime.memory import tune_collector
+    from yk_shim.sim.change import Change
+    from yk_shim.sim.faults import InputError
+    from yk_shim.sim.report import compare
+    from yk_shim.sim.run import Base
+
+    tune_collector()
+    notes: list[str] = []
+    try:
+        change = inputs.read_proposal(proposal, namespace, notes)
+        change.overrides, change.removed_nodes = overrides, removed_nodes or []
+        start = inputs.read_cluster(cluster, namespace, notes) if cluster else (capture(kubeconfig, None), Change())
+        proposed = change if proposal or overrides or removed_nodes else None
+        report = compare(Base(*start, reviewer()), proposed, reviewer(user, groups or ()), seconds)
+    except InputError as error:
+        options.fail(str(error), options.USAGE_ERROR)
+    report.notes[:0] = notes
+    if user is None and any('user "nobody"' in (pod.proposed.reason or "") for pod in report.pods if not pod.unchanged):
+        report.notes.append('the proposed pods belong to the user "nobody"; say who submits them with --as')
+    (output.print_json if output_format is Format.JSON else output.print_text)(report)
+
+
+def _read_horizon(text: str) -> float:
+    try:
+        seconds = parse_duration(text)
+    except ValueError as error:
+        options.fail(f"--horizon {quoted(text)}: {error}", options.USAGE_ERROR)
+    if not 1 <= seconds <= _LONGEST_HORIZON:
+        options.fail(f"--horizon {quoted(text)}: write a duration from 1s to 24h", options.USAGE_ERROR)
+    return seconds

@@ -1,0 +1,92 @@
+"""The files of a simulation: a snapshot, or manifests, which `check` reads and this turns into a Change.
+
+A prediction that left out an unreadable file would mislead, so the first mistake ends the reading.
+"""
+
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from yk_shim.cli.check import files
+from yk_shim.cli.check.configuration import USUAL_NAMESPACE
+from yk_shim.cli.check.documents import read_documents
+from yk_shim.cli.check.files import File
+from yk_shim.cli.check.manifests import Manifest, read_manifests
+from yk_shim.cli.check.report import Remark
+from yk_shim.cli.simulate.manifests import Reader, mistake
+from yk_shim.config.yaml_nodes import YamlError
+from yk_shim.sim import snapshot
+from yk_shim.sim.change import Change
+from yk_shim.sim.faults import InputError, seconds_of
+from yk_shim.sim.snapshot import Snapshot
+
+# For manifests with no time in them. It shows nowhere, and only has to be the same on every run.
+_SOME_TIME = "2020-01-01T00:00:00Z"
+
+
+def read_cluster(paths: list[str], namespace: str, notes: list[str]) -> tuple[Snapshot, Change]:
+    """Raises InputError."""
+    found = _read_files(paths)
+    if taken := next((file for file in found if snapshot.is_snapshot(file.text)), None):
+        if other := next((file for file in found if file is not taken), None):
+            raise InputError(f"{taken.name} is a whole cluster; to propose {other.name}, put -f before it")
+        try:
+            return snapshot.read_snapshot(taken.text), Change()
+        except InputError as error:
+            raise mistake(taken.name, None, str(error)) from error
+    reader = Reader(namespace, notes, is_proposal=False)
+    change = reader.read([manifest for file in found for manifest in _manifests(file)])
+    latest = max(
+        seconds_of(each)
+        for each in (_SOME_TIME, *(each.metadata.creation_timestamp for each in change.objects))
+        if each
+    )
+    return Snapshot(datetime.fromtimestamp(latest, UTC).isoformat(), reader.own_namespace or USUAL_NAMESPACE), change
+
+
+def read_proposal(paths: list[str], namespace: str, notes: list[str]) -> Change:
+    """Raises InputError."""
+    found = _read_files(paths)
+    if taken := next((file for file in found if snapshot.is_snapshot(file.text)), None):
+        raise mistake(taken.name, None, "a snapshot is the cluster to start from; name it without -f")
+    return Reader(namespace, notes, is_proposal=True).read([each for file in found for each in _manifests(file)])
+
+
+def _read_files(paths: list[str]) -> list[File]:
+    found = []
+    for file in files.read_files(paths, snapshot.MAX_BYTES, _decode):
+        if isinstance(file, Remark):
+            raise mistake(file.file, file.line, file.text)
+        found.append(file)
+    if paths and not found:
+        raise InputError(f"there is no .yaml, .yml or .json file in {', '.join(paths)}")
+    return found
+
+
+def _decode(name: str, path: Path | None, content: bytes, *, in_folder: bool) -> File | Remark:
+    if content.startswith(b"\x1f\x8b") and len(content) <= snapshot.MAX_BYTES:
+        try:
+            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(snapshot.MAX_BYTES + 1)
+        except (OSError, EOFError, zlib.error):
+            return Remark(name, None, "the gzip file is cut short or damaged; copy it again, or take a new snapshot")
+    if len(content) > snapshot.MAX_BYTES:
+        return Remark(
+            name, None, f"larger than the {snapshot.MAX_BYTES // 2**20} MiB that a snapshot may have unpacked"
+        )
+    return files.decode(name, path, content, in_folder=in_folder)
+
+
+def _manifests(file: File) -> Iterator[Manifest]:
+    if len(file.text) > files.MAX_BYTES:
+        raise mistake(file.name, None, f"larger than {files.MAX_BYTES // 2**20} MiB; split it, or use yk-shim snapshot")
+    documents = list(read_documents(file.text))
+    if not documents and not file.in_folder:
+        raise mistake(file.name, None, "it is empty")
+    for document in documents:
+        for manifest in read_manifests(file, document):
+            if isinstance(manifest, YamlError):
+                raise mistake(file.name, manifest.line, manifest.message)
+            yield manifest

@@ -1,0 +1,197 @@
+"""Manifests as a Change. What is not simulated gets a note, and what Kubernetes would refuse ends the reading."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from admission.review import Kind
+from admission.templates import KINDS, POD, template_path
+from yk_shim.cli.check import configuration
+from yk_shim.cli.check.judge import api_version_of
+from yk_shim.cli.check.labels import metadata_notes, misspelt, name_notes
+from yk_shim.cli.check.manifests import Manifest
+from yk_shim.cli.check.nodes import fields, items, mapping_at, only, plain, text_at
+from yk_shim.cli.check.offline import report_on_skipping
+from yk_shim.cli.check.report import Note
+from yk_shim.cli.check.workloads import is_workload
+from yk_shim.config.errors import ConfigError
+from yk_shim.config.sources import CONFIG_MAPS
+from yk_shim.config.yaml_nodes import YamlError
+from yk_shim.model.objects import KubeObject, Node
+from yk_shim.model.storage import Claim
+from yk_shim.model.text import quoted
+from yk_shim.sim import kinds
+from yk_shim.sim.change import Change, Edit
+from yk_shim.sim.defaults import Json, complete_node
+from yk_shim.sim.faults import InputError, fault_of
+from yk_shim.sim.workloads import MAX_PODS, read_claim, read_workload
+
+_KINDS = {Kind(kind.api_version.rpartition("/")[0], kind.name): kind for kind in kinds.KINDS}
+_WORDS = {"int": "a whole number", "str": "text", "bool": "true or false", "array": "a list", "object": "a mapping"}
+
+
+def mistake(file: str | None, line: int | None, text: str) -> InputError:
+    return InputError(f"{_place(file, line)}: {text}")
+
+
+class Reader:
+    """An object with a uid came out of a cluster. It is taken as it is, unless it is proposed."""
+
+    def __init__(self, namespace: str, notes: list[str], *, is_proposal: bool) -> None:
+        self._namespace, self._notes, self._is_proposal = namespace, notes, is_proposal
+        self._change = Change()
+        self._skipped: Counter[str] = Counter()
+        self._seen: dict[object, str] = {}
+        self._pods = 0
+        self.own_namespace = ""
+
+    def read(self, manifests: list[Manifest]) -> Change:
+        """Raises InputError."""
+        for manifest in manifests:
+            try:
+                self._read(manifest)
+            except YamlError as error:
+                raise mistake(manifest.file.name, error.line, error.message) from error
+            except (msgspec.ValidationError, ConfigError) as error:
+                raise _mistake_in(manifest, _in_words(str(error))) from error
+        if self._skipped:
+            self._notes.append(
+                f"not simulated: {', '.join(f'{n} {kind}' for kind, n in sorted(self._skipped.items()))}"
+            )
+        return self._change
+
+    def _read(self, manifest: Manifest) -> None:
+        if is_workload(manifest):
+            self._read_workload(manifest)
+        elif kind := _KINDS.get(manifest.group_kind):
+            self._read_object(manifest, kind)
+        elif configuration.is_configuration(manifest):
+            self._read_configuration(manifest)
+        elif (skipping := report_on_skipping(manifest)).unchecked:
+            self._note(manifest, manifest.line, f"{manifest.title} is not simulated; give the pods that it would make")
+        else:
+            self._skipped += skipping.skipped
+
+    def _read_configuration(self, manifest: Manifest) -> None:
+        notes = configuration.Configuration([], {}).check(manifest).notes
+        self._heed(manifest, notes)
+        if (entries := configuration.entries_of(manifest)) is None:
+            self._change.edits.append(Edit(CONFIG_MAPS[-1], queues=manifest.document.text.removeprefix("\ufeff")))
+        elif manifest.name in CONFIG_MAPS:
+            self._change.edits.append(Edit(manifest.name, entries, replaces=True))
+            self.own_namespace = manifest.namespace or self.own_namespace
+        else:
+            target = CONFIG_MAPS[0] if configuration.is_chart_values(manifest) else CONFIG_MAPS[-1]
+            self._change.edits.append(Edit(target, entries))
+
+    def _read_object(self, manifest: Manifest, kind: kinds.Kind) -> None:
+        self._heed(manifest, metadata_notes(mapping_at(manifest.node, "metadata")))
+        written = _plain(manifest)
+        if kind.struct is Node:
+            complete_node(written)
+        found: KubeObject = (
+            read_claim(written) if kind.struct is Claim else msgspec.convert(written, kind.struct, strict=False)
+        )
+        namespace = (manifest.namespace or self._namespace) if kind.namespaced else ""
+        uid = found.metadata.uid if self._is_stored(manifest) else ""
+        found = replace(found, metadata=replace(found.metadata, namespace=namespace, uid=uid))
+        if fault := fault_of(found) or (not found.metadata.name and "it has no name; add one"):
+            raise _mistake_in(manifest, fault)
+        self._refuse_repeat(manifest, (kind.name, kinds.key_of(found)))
+        if uid:
+            self._refuse_repeat(manifest, uid)
+        self._change.objects.append(found)
+
+    def _read_workload(self, manifest: Manifest) -> None:
+        kind = manifest.group_kind
+        metadata, stored = mapping_at(manifest.node, "metadata"), self._is_stored(manifest)
+        if stored and kind == POD:
+            self._read_object(manifest, _KINDS[kind])
+            return
+        if stored and not _still_makes_pods(manifest):
+            return
+        if kind not in KINDS or manifest.api_version != api_version_of(kind):
+            raise _mistake_in(
+                manifest, f"Kubernetes has no such kind in {quoted(manifest.api_version)}; correct apiVersion"
+            )
+        if not manifest.name:
+            raise _mistake_in(manifest, "it has no name; add one")
+        template = mapping_at(manifest.node, *template_path(kind))
+        spec = mapping_at(template, "spec")
+        self._heed(manifest, [*name_notes(metadata), *metadata_notes(mapping_at(template, "metadata"))])
+        self._heed(manifest, misspelt(mapping_at(manifest.node, "spec"), "replicas", "parallelism", "completions"))
+        self._heed(manifest, misspelt(spec, "schedulerName", "nodeSelector", "nodeName", "affinity", "tolerations"))
+        name = manifest.name
+        if not text_at(metadata, "name"):
+            name += f"{'new' if self._is_proposal else 'old'}{len(self._change.workloads)}"
+        try:
+            workload = read_workload(manifest.kind, manifest.namespace or self._namespace, name, _plain(manifest))
+        except InputError as error:
+            raise _mistake_in(manifest, str(error)) from error
+        self._refuse_repeat(manifest, (manifest.kind, (workload.namespace, name)))
+        self._pods += workload.count
+        if self._pods > MAX_PODS:
+            raise _mistake_in(manifest, f"the files ask for more than {MAX_PODS:,} pods; lower the numbers")
+        self._change.workloads.append(workload)
+
+    def _is_stored(self, manifest: Manifest) -> bool:
+        return not self._is_proposal and bool(text_at(mapping_at(manifest.node, "metadata"), "uid"))
+
+    def _refuse_repeat(self, manifest: Manifest, identity: object) -> None:
+        if identity in self._seen:
+            raise _mistake_in(manifest, f"its name or uid is also that of {self._seen[identity]}; remove or change one")
+        self._seen[identity] = _place(manifest.file.name, manifest.line)
+
+    def _heed(self, manifest: Manifest, notes: Iterable[Note]) -> None:
+        for note in notes:
+            if note.verdict == "reject":
+                raise mistake(manifest.file.name, note.line, note.text)
+            self._note(manifest, note.line, note.text)
+
+    def _note(self, manifest: Manifest, line: int | None, text: str) -> None:
+        self._notes.append(f"{_place(manifest.file.name, line)}: {text}")
+
+
+def _still_makes_pods(manifest: Manifest) -> bool:
+    """Of a stored workload. A CronJob's runs are Jobs of their own, and a Deployment speaks for its ReplicaSets."""
+    metadata, status = (fields(mapping_at(manifest.node, name)) for name in ("metadata", "status"))
+    owners, conditions = (
+        items(only(found)) if found else [] for found in (metadata.get("ownerReferences"), status.get("conditions"))
+    )
+    ended = any(
+        text_at(each, "type") in ("Complete", "Failed") and text_at(each, "status") == "True" for each in conditions
+    )
+    return manifest.kind != "CronJob" and not ended and all(text_at(each, "kind") != "Deployment" for each in owners)
+
+
+def _plain(manifest: Manifest) -> Json:
+    written: Json = _without_nulls(plain(manifest.node))
+    return written
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
+    return [_without_nulls(each) for each in value] if isinstance(value, list) else value
+
+
+def _in_words(message: str) -> str:
+    """msgspec's message, for people who write YAML."""
+    problem, _, path = message.partition(" - at `$")
+    if expected := re.match(r"Expected `(\w+)[^`]*`([^,]*)", problem):
+        problem = f"write {_WORDS.get(expected[1], expected[1])}{expected[2]}"
+    elif missing := re.search(r"missing required field `(\w+)`", problem):
+        problem = f"there is no {missing[1]}; check the spelling and the indentation"
+    return f"{path.strip('.`')}: {problem}" if path.strip(".`") else problem
+
+
+def _mistake_in(manifest: Manifest, text: str) -> InputError:
+    return mistake(manifest.file.name, manifest.line, f"{manifest.title}: {text}")
+
+
+def _place(file: str | None, line: int | None) -> str:
+    return f"{file}:{line}" if line else str(file)

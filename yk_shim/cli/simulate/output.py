@@ -1,0 +1,169 @@
+"""A report for people, with like pods grouped, or as JSON with every pod."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import msgspec
+import typer
+
+from yk_shim.cli.check.report import counted
+from yk_shim.model.resources import MEMORY, VCORE
+from yk_shim.model.text import printable
+from yk_shim.sim.fate import Fate
+from yk_shim.sim.outcome import QueueUse
+from yk_shim.sim.report import VERDICTS, PodChange, QueueChange, Report, Verdict
+
+_WORDS: dict[Verdict, tuple[str, str]] = {
+    "start": ("start", "green"),
+    "wait": ("wait", "yellow"),
+    "move": ("move", "cyan"),
+    "restart": ("restart", "cyan"),
+    "keep": ("keep running", "green"),
+    "preempt": ("be preempted", "red"),
+    "reject": ("be rejected", "red"),
+    "stop": ("stop", "red"),
+    "skip": ("go to another scheduler", "cyan"),
+}
+_GROUPS_SHOWN, _NAMES_SHOWN, _QUEUES_SHOWN, _NOTES_SHOWN = 12, 3, 30, 20
+_ALL = "-o json lists all"
+
+
+def print_json(report: Report) -> None:
+    """In ASCII, so that no character of a name reaches the terminal as it is."""
+    typer.echo(json.dumps(msgspec.to_builtins(report), indent=2))
+
+
+def print_text(report: Report) -> None:
+    lines = list(_headline(report))
+    for changed in (True, False):
+        for verdict in VERDICTS:
+            if pods := [pod for pod in report.pods if (pod.changed, pod.verdict) == (changed, verdict)]:
+                words, colour = _WORDS[verdict]
+                title = f"Would {words}{' either way' if report.has_proposal and not changed else ''}"
+                lines += ["", typer.style(f"{title}: {counted(len(pods), 'pod')}", fg=colour, bold=True)]
+                lines += map(printable, _section(pods))
+    lines += _titled("Queues that change" if report.has_proposal else "Queues", _queue_lines(report))
+    notes = [f"  - {note}" for note in report.notes]
+    lines += _titled("Notes", _first(notes, _NOTES_SHOWN, "note"))
+    typer.echo("\n".join(lines))
+
+
+def _headline(report: Report) -> Iterator[str]:
+    summary, within = report.summary, f"Within {_duration(report.horizon_seconds)}"
+    counts = summary.changed if report.has_proposal else summary.either_way
+    parts = [f"{count:,} would {_WORDS[verdict][0]}" for verdict, count in counts.items() if count]
+    if report.has_proposal:
+        yield f"{within}, against the unchanged cluster: {', '.join(parts) or 'no pod fares differently'}."
+    else:
+        yield f"{within}, with nothing proposed: {', '.join(parts) or 'no pod starts, waits or ends'}."
+    yield f"Running undisturbed: {counted(summary.undisturbed, 'pod')}. No pod is taken to finish by itself."
+
+
+def _section(pods: list[PodChange]) -> Iterator[str]:
+    groups: defaultdict[object, list[PodChange]] = defaultdict(list)
+    for pod in pods:
+        last = pod.proposed.replacement or pod.proposed
+        cause = last.reason if last.state in ("waiting", "rejected") else None
+        was = pod.unchanged and (pod.unchanged.state, pod.unchanged.queue)
+        groups[pod.namespace, pod.workload, was, last.state, last.queue, last.queue_after_restart, cause].append(pod)
+    ordered = sorted(groups.values(), key=len, reverse=True)
+    for group in ordered[:_GROUPS_SHOWN]:
+        yield from _group(group)
+    if rest := ordered[_GROUPS_SHOWN:]:
+        yield f"  ... and {counted(sum(map(len, rest)), 'pod')} in {counted(len(rest), 'more group')}; {_ALL}"
+
+
+def _group(pods: list[PodChange]) -> Iterator[str]:
+    first, fates = pods[0], [pod.proposed for pod in pods]
+    if first.workload:
+        kind, _, name = first.workload.partition("/")
+        who = f"{kind} {first.namespace}/{name}, {counted(len(pods), 'pod')}"
+    else:
+        who = f"{first.namespace}/{_some(pod.name for pod in pods)}"
+    yield f"  {who}{_whereabouts(fates)}"
+    details = [_sample(fate.reason for fate in fates), _sample((fate.warning for fate in fates), "warning: ")]
+    if (later := first.proposed.queue_after_restart) is not None:
+        details.append(f"stays there until the scheduler restarts; then {f'in {later}' if later else 'rejected'}")
+    if replacements := [fate.replacement for fate in fates if fate.replacement]:
+        cause = _sample((each.reason for each in replacements), ": ")
+        details.append(f"made again, and then {replacements[0].state}{_whereabouts(replacements)}{cause}")
+    elif first.proposed.state == "preempted" or (first.proposed.state == "stopped" and not first.workload):
+        details.append(
+            "whether its operator makes it again is not simulated" if first.workload else "nothing makes it again"
+        )
+    before = [pod.unchanged for pod in pods if pod.changed and pod.unchanged]
+    if before and (before[0].state != "running" or (first.verdict == "move" and not replacements and later is None)):
+        details.append(f"without the change: {before[0].state}{_whereabouts(before)}")
+    yield from (f"      {detail}" for detail in details if detail)
+
+
+def _whereabouts(fates: list[Fate]) -> str:
+    nodes = _some(fate.node for fate in fates if fate.node)
+    times = sorted({fate.after_seconds for fate in fates if fate.after_seconds is not None})
+    when = " to ".join(map(_duration, dict.fromkeys(times[:1] + times[-1:]))) if any(times) else ""
+    parts = (("in", fates[0].queue), ("on", nodes), ("after", when))
+    return "".join(f" {word} {value}" for word, value in parts if value)
+
+
+def _sample(texts: Iterable[str | None], prefix: str = "") -> str:
+    distinct = list(dict.fromkeys(filter(None, texts)))
+    return (
+        f"{prefix}{distinct[0]}{f' (and {len(distinct) - 1:,} more like it)' * (len(distinct) > 1)}" if distinct else ""
+    )
+
+
+def _some(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    more = len(distinct) - _NAMES_SHOWN
+    return ", ".join(distinct[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _queue_lines(report: Report) -> list[str]:
+    if report.has_proposal:
+        queues = [queue for queue in report.queues if queue.unchanged != queue.proposed]
+    else:
+        queues = [
+            queue for queue in report.queues if queue.proposed and (queue.proposed.running or queue.proposed.waiting)
+        ]
+    if not queues:
+        return []
+    uses = [use for queue in queues for use in (queue.unchanged, queue.proposed) if use]
+    limited = sorted({name for use in uses for name in use.max} - {VCORE, MEMORY})
+    resources = [VCORE, MEMORY, *limited]
+    rows = [["QUEUE", "RUNNING", "WAITING", *(f"{name.upper()} (OF MAX)" for name in resources)]]
+    rows += (_queue_row(queue, resources) for queue in queues[:_QUEUES_SHOWN])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return lines + _rest(len(queues) - _QUEUES_SHOWN, "queue")
+
+
+def _queue_row(queue: QueueChange, resources: list[str]) -> list[str]:
+    def cells(use: QueueUse | None) -> list[str]:
+        if use is None:
+            return ["0"] * (2 + len(resources))
+        amounts = (use.used.get(name, "0") + (f" of {use.max[name]}" if name in use.max else "") for name in resources)
+        return [f"{use.running:,}", f"{use.waiting:,}", *amounts]
+
+    before, after = queue.unchanged, queue.proposed
+    mark = " (new)" if before is None else " (gone)" if after is None else " (draining)" if after.draining else ""
+    pairs = zip(cells(before), cells(after), strict=True)
+    return [queue.path + mark, *(new if old == new else f"{old} -> {new}" for old, new in pairs)]
+
+
+def _first(lines: list[str], count: int, noun: str) -> list[str]:
+    return lines[:count] + _rest(len(lines) - count, noun)
+
+
+def _rest(count: int, noun: str) -> list[str]:
+    return [f"  ... and {counted(count, f'more {noun}')}; {_ALL}"] if count > 0 else []
+
+
+def _titled(title: str, lines: list[str]) -> list[str]:
+    return ["", typer.style(title, bold=True), *map(printable, lines)] if lines else []
+
+
+def _duration(seconds: float) -> str:
+    whole = round(seconds)
+    parts = ((whole // 3600, "h"), (whole // 60 % 60, "m"), (whole % 60, "s"))
+    return "".join(f"{amount}{unit}" for amount, unit in parts if amount) or "0s"

@@ -1,0 +1,56 @@
+"""`yk-shim snapshot`."""
+
+import gzip
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from yk_shim.cli import options
+
+Target = Annotated[
+    str, typer.Argument(metavar="FILE", help="Where to save it; gzipped if it ends in .gz. - is standard output.")
+]
+Namespace = Annotated[
+    str | None,
+    typer.Option(
+        "--namespace", metavar="NS", help="Where the ConfigMaps are. Default: look for them.", show_default=False
+    ),
+]
+
+
+def snapshot(file: Target, namespace: Namespace = None, kubeconfig: options.Kubeconfig = None) -> None:
+    """Save what the scheduler reads of a cluster, for `simulate`. Only reads; keeps no environment or commands."""
+    if namespace is not None:
+        options.read_namespace(namespace)
+    if file != "-" and (Path(file).is_dir() or not Path(file).parent.is_dir()):
+        options.fail(f"cannot write {file}: name a file in a folder that exists", options.USAGE_ERROR)
+
+    from yk_shim.cli.check.report import counted
+    from yk_shim.cli.simulate.capture import capture
+    from yk_shim.model.objects import Node, Pod
+    from yk_shim.model.text import printable
+    from yk_shim.sim.faults import InputError
+    from yk_shim.sim.snapshot import write_snapshot
+
+    try:
+        taken = capture(kubeconfig, namespace)
+    except InputError as error:
+        options.fail(str(error))
+    content = b"".join(write_snapshot(taken))
+    if file == "-":
+        sys.stdout.buffer.write(content)
+        sys.stdout.flush()
+    else:
+        try:
+            Path(file).write_bytes(gzip.compress(content, 6, mtime=0) if file.lower().endswith(".gz") else content)
+        except OSError as error:
+            options.fail(f"cannot write {file}: {error.strerror}")
+    nodes, pods = (sum(type(each) is kind for each in taken.objects) for kind in (Node, Pod))
+    maps = (
+        f"{' and '.join(taken.config_maps)} of {taken.namespace}"
+        if taken.config_maps
+        else "no ConfigMap, as there is none"
+    )
+    print(printable(f"Saved {counted(nodes, 'node')}, {counted(pods, 'pod')} and {maps}."), file=sys.stderr)

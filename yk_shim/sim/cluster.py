@@ -1,0 +1,208 @@
+"""A cluster around the real engine: it answers effects as the API server, the kubelets and the controllers would.
+
+Every write succeeds at once, and no pod ends by itself. A replacement takes the name of the pod that it replaces,
+so that a name can be followed through a run, and from one run to another.
+"""
+
+import heapq
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import msgspec
+from msgspec.structs import replace
+
+from yk_shim.engine.engine import Configured, Engine
+from yk_shim.model import effects
+from yk_shim.model.events import BindDone, CreateRefused, Seen, Synced
+from yk_shim.model.gangs import is_placeholder
+from yk_shim.model.objects import Node, OwnerReference, Pod, PodStatus
+from yk_shim.model.storage import Claim
+from yk_shim.sim.clock import Clocked
+from yk_shim.sim.defaults import RefusedError, with_priority
+from yk_shim.sim.fate import Fate, State
+from yk_shim.sim.faults import seconds_of
+from yk_shim.sim.kinds import Key, RankedClass, key_of
+from yk_shim.sim.store import Store
+from yk_shim.sim.volumes import Volumes
+
+# Kubernetes' default. The engine does not read a pod's own, so a snapshot does not have it.
+GRACE_SECONDS = 30
+_STUCK_AFTER_SECONDS = 60
+_REPLACING = ("ReplicaSet", "ReplicationController", "StatefulSet", "Job", "DaemonSet")
+
+
+@dataclass(slots=True)
+class Story:
+    """Of one name. `pod` is the latest to have had it, `first_end` that of the first, `last_end` that of the latest."""
+
+    pod: Pod
+    bound_after: int | None = None
+    warning: str | None = None
+    first_end: Fate | None = None
+    last_end: Fate | None = None
+    replaced: bool = False
+
+
+@dataclass(frozen=True)
+class NewPod:
+    """With the claims to make for its ephemeral volumes, by the volume's name."""
+
+    pod: Pod
+    claims: Mapping[str, Claim] = field(default_factory=dict)
+
+
+class Cluster(Clocked):
+    def __init__(self, now: float) -> None:
+        super().__init__(now)
+        self.store = Store(lambda event: self._inbox.append(event))
+        self.volumes = Volumes(self.store)
+        self.stories: dict[Key, Story] = {}
+        self.notes: list[str] = []
+        self._began = now
+        self._departures: list[tuple[float, Key, str]] = []
+        self._successors: dict[Key, NewPod] = {}
+
+    def load(self, pod: Pod) -> None:
+        """One that exists already. If it is terminating, its replacement exists too, so it has no story."""
+        self.store.load(pod)
+        if stamp := pod.metadata.deletion_timestamp:
+            if seconds_of(stamp) > self.now - _STUCK_AFTER_SECONDS:
+                heapq.heappush(self._departures, (seconds_of(stamp), key_of(pod), pod.metadata.uid))
+        elif not is_placeholder(pod.metadata.annotations):
+            self.stories[key_of(pod)] = Story(pod)
+
+    def start(self, configured: Configured) -> None:
+        """Also a restart: the engine learns of everything anew."""
+        self.engine = Engine()
+        self._inbox = [configured, *map(Seen, self.store), Synced()]
+        self.settle()
+
+    def create(self, new: NewPod) -> None:
+        """If a pod has the name, the new one comes when that has gone."""
+        key = key_of(new.pod)
+        if key in self.store.of(Pod):
+            self._successors[key] = new
+            return
+        metadata = replace(new.pod.metadata, creation_timestamp=self.stamp(), deletion_timestamp=None)
+        pod = self.store.put(Pod(metadata, new.pod.spec, PodStatus("Pending")))
+        for volume, template in new.claims.items():
+            self.volumes.create_for(pod, volume, template)
+        if not is_placeholder(metadata.annotations):
+            first_end = old.first_end if (old := self.stories.get(key)) else None
+            self.stories[key] = Story(pod, first_end=first_end, replaced=first_end is not None)
+
+    def refuse(self, pod: Pod, reason: str) -> None:
+        """One that is never created."""
+        end = Fate("rejected", after_seconds=self._elapsed, reason=reason)
+        self.stories[key_of(pod)] = Story(pod, first_end=end, last_end=end)
+
+    def delete(self, pod: Pod, state: State, reason: str, *, at_once: bool = False) -> None:
+        self._record_end(pod, state, reason)
+        self._successors.pop(key_of(pod), None)
+        if at_once or not pod.spec.node_name:
+            self._remove(pod)
+        elif not pod.metadata.deletion_timestamp:
+            self.store.put(replace(pod, metadata=replace(pod.metadata, deletion_timestamp=self.stamp(GRACE_SECONDS))))
+            heapq.heappush(self._departures, (self.now + GRACE_SECONDS, key_of(pod), pod.metadata.uid))
+
+    def remove_node(self, node: Node) -> None:
+        self.store.remove(node)
+        name = node.metadata.name
+        for pod in [each for each in self.store.of(Pod).values() if each.spec.node_name == name]:
+            if pod.metadata.deletion_timestamp:
+                self._remove(pod)
+                continue
+            self.delete(pod, "stopped", f"node {name} is removed", at_once=True)
+            if owner_of(pod).kind != "DaemonSet":
+                self._make_again(pod)
+
+    @property
+    def _elapsed(self) -> int:
+        return round(self.now - self._began)
+
+    def _next_deadline(self) -> float | None:
+        deadlines = (self.engine.next_deadline, self._departures[0][0] if self._departures else None)
+        return min((each for each in deadlines if each is not None), default=None)
+
+    def _decide(self) -> list[effects.Effect]:
+        while self._departures and self._departures[0][0] <= self.now:
+            _, key, uid = heapq.heappop(self._departures)
+            self._with_pod(effects.Ref("Pod", *key, uid), self._remove)
+        return super()._decide()
+
+    def _apply(self, effect: effects.Effect) -> None:
+        """MarkWaiting is left out: a reason is read from the engine."""
+        match effect:
+            case effects.RecordEvent():
+                self._hear(effect)
+            case effects.Bind(ref, node):
+                self._with_pod(ref, lambda pod: self._bind(pod, node))
+            case effects.FailPod(ref, _, _, message):
+                self._with_pod(ref, lambda pod: self.delete(pod, "rejected", message))
+            case effects.Evict(ref, message):
+                self._with_pod(ref, lambda pod: self._evict(pod, message))
+            case effects.DeletePod(ref):
+                self._with_pod(ref, self._remove)
+            case effects.CreatePod():
+                self._create_placeholder(effect)
+            case effects.ReserveVolume() | effects.SelectNode():
+                self.volumes.write(effect)
+
+    def _with_pod(self, ref: effects.Ref, act: Callable[[Pod], None]) -> None:
+        pod = self.store.of(Pod).get((ref.namespace, ref.name))
+        if pod is not None and pod.metadata.uid == ref.uid:
+            act(pod)
+
+    def _hear(self, event: effects.RecordEvent) -> None:
+        ref = event.regarding
+        if event.type != "Warning":
+            return
+        if ref.kind != "Pod":
+            self.notes.append(f"{ref.kind} {ref}: {event.note}")
+        elif story := self.stories.get((ref.namespace, ref.name)):
+            story.warning = event.note
+
+    def _bind(self, pod: Pod, node: str) -> None:
+        self._inbox.append(BindDone(pod.metadata.uid, node))
+        self.store.put(replace(pod, spec=replace(pod.spec, node_name=node)))
+        if story := self.stories.get(key_of(pod)):
+            story.bound_after = self._elapsed
+
+    def _evict(self, pod: Pod, message: str) -> None:
+        self.delete(pod, "preempted", message, at_once=is_placeholder(pod.metadata.annotations))
+        self._make_again(pod)
+
+    def _make_again(self, pod: Pod) -> None:
+        """What an operator does about a lost pod is its own affair."""
+        if owner_of(pod).kind in _REPLACING:
+            namespace, name = key_of(pod)
+            ephemeral = (each.name for each in pod.spec.volumes if each.ephemeral)
+            claims = {each: self.store.of(Claim).get((namespace, f"{name}-{each}")) for each in ephemeral}
+            again = replace(pod, spec=replace(pod.spec, node_name=""))
+            self.create(NewPod(again, {volume: claim for volume, claim in claims.items() if claim}))
+
+    def _create_placeholder(self, create: effects.CreatePod) -> None:
+        try:
+            self.create(NewPod(with_priority(msgspec.convert(create.manifest, Pod), self.store.of(RankedClass))))
+        except (RefusedError, msgspec.ValidationError) as error:
+            self._inbox.append(CreateRefused(create.namespace, create.name, str(error)))
+
+    def _remove(self, pod: Pod) -> None:
+        self.store.remove(pod)
+        if successor := self._successors.pop(key_of(pod), None):
+            self.create(successor)
+
+    def _record_end(self, pod: Pod, state: State, reason: str) -> None:
+        story, task = self.stories.get(key_of(pod)), self.engine.state.tasks.get(pod.metadata.uid)
+        if story is not None and story.last_end is None:
+            queue = task.app.queue.path if task and task.app else None
+            story.last_end = Fate(state, queue, pod.spec.node_name or None, self._elapsed, reason)
+            story.first_end = story.first_end or story.last_end
+
+
+def owner_of(pod: Pod) -> OwnerReference:
+    """Its controller, or a blank."""
+    return next((owner for owner in pod.metadata.owner_references if owner.controller), _NOBODY)
+
+
+_NOBODY = OwnerReference()

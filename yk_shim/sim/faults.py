@@ -1,0 +1,79 @@
+"""Values that no API server would have stored. The engine trusts its input, and a file can hold anything."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+
+from yk_shim.model.objects import KubeObject, Node, Pod
+from yk_shim.model.quantity import parse_thousandths
+from yk_shim.model.storage import Claim, CsiNode, PersistentVolume, StorageCapacity
+from yk_shim.model.text import quoted
+from yk_shim.sim.kinds import RankedClass
+
+
+class InputError(Exception):
+    """A snapshot or a change that cannot be simulated. The message is one line."""
+
+
+def seconds_of(stamp: str) -> float:
+    """Unix time. Raises ValueError."""
+    try:
+        moment = datetime.fromisoformat(stamp)
+    except ValueError:
+        moment = None
+    if moment is None or moment.tzinfo is None or not 1971 <= moment.year <= 9000:
+        raise ValueError(f"{quoted(stamp)} is no time; write it as 2030-01-31T12:00:00Z")
+    return moment.timestamp()
+
+
+def fault_of(found: KubeObject) -> str | None:
+    try:
+        for stamp in filter(None, (found.metadata.creation_timestamp, found.metadata.deletion_timestamp)):
+            seconds_of(stamp)
+    except ValueError as error:
+        return str(error)
+    for quantities in _quantities(found):
+        if fault := quantity_fault(quantities):
+            return fault
+    return next(
+        (f"{name} {number} is out of range" for name, number in _numbers(found) if number >> 31 not in (0, -1)), None
+    )
+
+
+def quantity_fault(quantities: Mapping[str, str]) -> str | None:
+    for name, text in quantities.items():
+        try:
+            parse_thousandths(text)
+        except ValueError as error:
+            return f"{quoted(name)} is {quoted(text)}; {error}"
+    return None
+
+
+def _quantities(found: KubeObject) -> Iterator[Mapping[str, str]]:
+    match found:
+        case Pod(spec=spec):
+            yield from (each.resources.requests for each in (*spec.containers, *spec.init_containers))
+            yield spec.resources.requests if spec.resources else {}
+            yield spec.overhead or {}
+        case Node():
+            yield found.status.allocatable
+        case Claim():
+            yield found.spec.resources.requests
+        case PersistentVolume():
+            yield found.spec.capacity
+        case StorageCapacity():
+            yield {"capacity": found.capacity or "0", "maximumVolumeSize": found.maximum_volume_size or "0"}
+
+
+def _numbers(found: KubeObject) -> Iterator[tuple[str, int]]:
+    """Kubernetes keeps these in 32 bits."""
+    match found:
+        case Pod(spec=spec):
+            yield "priority", spec.priority
+            yield from (("maxSkew", each.max_skew) for each in spec.topology_spread_constraints)
+            if affinity := spec.affinity:
+                for rules in (affinity.node_affinity, affinity.pod_affinity, affinity.pod_anti_affinity):
+                    yield from (("weight", each.weight) for each in (rules.preferred if rules else ()))
+        case RankedClass():
+            yield "value", found.value
+        case CsiNode():
+            yield from (("count", each.allocatable.count or 0) for each in found.spec.drivers or ())

@@ -1,0 +1,187 @@
+"""One run: set the cluster up, let the scheduler do what it can at once, apply a change, and let time pass."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from yk_shim.config.errors import ConfigError
+from yk_shim.config.settings import Settings
+from yk_shim.model import keys
+from yk_shim.model.objects import DisruptionBudget, KubeObject, Namespace, Node, ObjectMeta, Pod
+from yk_shim.model.storage import Claim, PersistentVolume, Phased
+from yk_shim.model.text import did_you_mean, quoted
+from yk_shim.sim.change import Change, cause_of_restart, configure, unusable
+from yk_shim.sim.cluster import Cluster, owner_of
+from yk_shim.sim.controllers import Controllers
+from yk_shim.sim.defaults import RefusedError, with_priority
+from yk_shim.sim.faults import InputError, seconds_of
+from yk_shim.sim.kinds import BY_STRUCT, KINDS, RankedClass, key_of, title_of
+from yk_shim.sim.snapshot import Snapshot
+from yk_shim.sim.workloads import Workload
+
+T = TypeVar("T", bound=KubeObject)
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    """What the webhook knows of the cluster."""
+
+    settings: Settings
+    own_namespace: str
+    namespaces: Mapping[str, Mapping[str, str]]
+    protected_classes: frozenset[str]
+
+
+# The pod as the webhook leaves it, and its warnings. Raises RefusedError.
+Review = Callable[[Workload, Pod, Circumstances], tuple[Pod, Iterable[str]]]
+
+
+@dataclass(frozen=True)
+class Base:
+    """A snapshot, or an empty one and the manifests that fill it."""
+
+    snapshot: Snapshot
+    manifests: Change
+    review: Review
+
+
+class Run:
+    """The constructor and `apply` raise InputError."""
+
+    def __init__(self, base: Base) -> None:
+        snapshot, manifests = base.snapshot, base.manifests
+        self.cluster = cluster = Cluster(seconds_of(snapshot.taken_at))
+        self._own_namespace = snapshot.namespace
+        # From manifests, nobody expects a list of all namespaces.
+        self._knows_namespaces = bool(snapshot.objects)
+        try:
+            self._config_maps, cluster.notes[:] = manifests.edit(snapshot.config_maps)
+            self.configured = configure(self._config_maps, {})
+        except ConfigError as error:
+            raise unusable("the cluster's own", error) from error
+        for each in (*snapshot.objects, *(each for each in manifests.objects if each.metadata.uid)):
+            self._load(each)
+        self._put([each for each in manifests.objects if not each.metadata.uid])
+        cluster.volumes.resume()
+        self._controllers = Controllers(cluster)
+        # Pods that name their node are facts, so they are counted before anything is placed.
+        self._submit([each for each in manifests.workloads if _is_placed(each)], base.review)
+        cluster.start(self.configured)
+        unmade = [each for each in manifests.workloads if not _is_placed(each) and not self._controllers.has_pods(each)]
+        self._submit(unmade, base.review)
+
+    def apply(self, change: Change, review: Review) -> None:
+        cluster = self.cluster
+        self._configure(change)
+        self._put(change.objects)
+        for name in dict.fromkeys(change.removed_nodes):
+            nodes = cluster.store.of(Node)
+            if ("", name) not in nodes:
+                raise InputError(
+                    f"there is no node {quoted(name)} to remove{did_you_mean(name, (key[1] for key in nodes))}"
+                )
+            cluster.remove_node(nodes["", name])
+        cluster.settle()
+        for workload in filter(_is_placed, change.workloads):
+            cluster.notes.append(f"{workload.title}: it names its node, so no scheduler is asked whether it fits")
+        self._submit(change.workloads, review)
+
+    def _configure(self, change: Change) -> None:
+        old = self.configured
+        if not change.edits and not change.overrides:
+            return
+        try:
+            self._config_maps, notes = change.edit(self._config_maps)
+            self.configured = new = configure(self._config_maps, change.overrides)
+        except ConfigError as error:
+            raise unusable("the proposed", error) from error
+        self.cluster.notes += notes
+        if cause := cause_of_restart(old.settings, new.settings):
+            self.cluster.notes.append(f"the scheduler is taken to be restarted, as {cause}")
+            self.cluster.start(new)
+        else:
+            self.cluster.send(new)
+
+    def _load(self, found: KubeObject) -> None:
+        if not isinstance(found, Pod):
+            self.cluster.store.load(found)
+        elif found.status.phase not in ("Succeeded", "Failed"):
+            self._provide_namespace(found.metadata.namespace)
+            self.cluster.load(found)
+
+    def _put(self, objects: list[KubeObject]) -> None:
+        store = self.cluster.store
+        for each in sorted(objects, key=lambda each: KINDS.index(BY_STRUCT[type(each)])):
+            old = store.of(type(each)).get(key_of(each))
+            match each:
+                case Claim():
+                    self.cluster.volumes.create(each)
+                case Node():
+                    store.put(self._merged_node(each, store.of(Node).get(key_of(each))))
+                case Namespace():
+                    store.put(_labelled(each, {"kubernetes.io/metadata.name": each.metadata.name}))
+                case PersistentVolume() if not each.status.phase:
+                    store.put(old or replace(each, status=Phased("Available")))
+                case DisruptionBudget() if not each.status.disruptions_allowed:
+                    self.cluster.notes.append(f"{title_of(each)}: it is taken to allow no disruption")
+                    store.put(each)
+                case _:
+                    store.put(each)
+
+    def _merged_node(self, node: Node, old: Node | None) -> Node:
+        """As with kubectl apply, a node keeps the labels and the size that the manifest does not state."""
+        notes, pods = self.cluster.notes, self.cluster.store.of(Pod).values()
+        if old is None and not node.status.allocatable:
+            raise InputError(f"{title_of(node)} has no size; give it a status.allocatable with cpu and memory")
+        if old is None:
+            if self.cluster.engine.ready and any(owner_of(pod).kind == "DaemonSet" for pod in pods):
+                notes.append("a new node gets the pods of only those DaemonSets that are among the proposed files")
+            return node
+        if any(taint.effect == "NoExecute" and taint not in old.spec.taints for taint in node.spec.taints):
+            notes.append(f"{title_of(node)}: the evictions that a NoExecute taint causes are not simulated")
+        node = _labelled(node, old.metadata.labels | node.metadata.labels)
+        return node if node.status.allocatable else replace(node, status=old.status)
+
+    def _submit(self, workloads: list[Workload], review: Review) -> None:
+        """One after another, as kubectl does, so the first has the first chance."""
+        cluster, store = self.cluster, self.cluster.store
+        classes = store.of(RankedClass)
+        circumstances = Circumstances(
+            self.configured.settings,
+            self._own_namespace,
+            {name: each.metadata.annotations for (_, name), each in store.of(Namespace).items()},
+            frozenset(
+                name
+                for (_, name), each in classes.items()
+                if each.metadata.annotations.get(keys.ALLOW_PREEMPTION) == "false"
+            ),
+        )
+        for workload in workloads:
+            self._provide_namespace(workload.namespace)
+            try:
+                template, warnings = review(workload, with_priority(workload.pod, classes), circumstances)
+            except RefusedError as refusal:
+                self._controllers.refuse(workload, str(refusal))
+                continue
+            cluster.notes += (f"{workload.title}: {each}" for each in (*warnings, *workload.notes()))
+            self._controllers.apply(workload, template)
+            if cluster.engine.ready:
+                cluster.settle()
+
+    def _provide_namespace(self, name: str) -> None:
+        if ("", name) not in self.cluster.store.of(Namespace):
+            self._put([Namespace(ObjectMeta(name))])
+            if self._knows_namespaces:
+                self.cluster.notes.append(
+                    f"there is no namespace {name}; it is taken to be created, with no annotations"
+                )
+
+
+def _is_placed(workload: Workload) -> bool:
+    return bool(workload.pod.spec.node_name) and workload.kind != "DaemonSet"
+
+
+def _labelled(found: T, labels: dict[str, str]) -> T:
+    return replace(found, metadata=replace(found.metadata, labels=found.metadata.labels | labels))

@@ -1,0 +1,116 @@
+"""The snapshot file: JSON with a section for each kind, whose objects keep Kubernetes' own field names.
+
+Users keep these files, so every later release must open them. A new section or field needs no new version, as
+readers skip what they do not know; a change of meaning does, and a reader for the old one beside it.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from yk_shim.model.objects import KubeObject
+from yk_shim.model.text import quoted
+from yk_shim.sim.faults import InputError, fault_of, seconds_of
+from yk_shim.sim.kinds import KINDS, key_of, title_of
+
+FORMAT = "yk-shim-snapshot"
+VERSION = 1
+MAX_BYTES = 512 * 2**20
+
+_MARK = re.compile(rf'"format"\s*:\s*"{FORMAT}"')
+_OPENING = re.compile(r"\ufeff?\s*\{")
+_AGAIN = "take it again with yk-shim snapshot"
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """`namespace` is the scheduler's, and `config_maps` has the entries of each of its ConfigMaps, by name."""
+
+    taken_at: str
+    namespace: str
+    config_maps: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    objects: Sequence[KubeObject] = ()
+
+
+class _Versioned(msgspec.Struct):
+    version: Any = None
+
+
+class _Header(msgspec.Struct, rename="camel"):
+    taken_at: str
+    namespace: str
+    config_maps: dict[str, dict[str, str]]
+
+
+_File = msgspec.defstruct(
+    "_File",
+    [(kind.plural, list[kind.struct], []) for kind in KINDS],  # type: ignore[name-defined]
+    bases=(_Header,),
+)
+
+
+def is_snapshot(text: str) -> bool:
+    """Also one that is cut short, or whose keys a tool has sorted."""
+    return bool(_OPENING.match(text) and _MARK.search(text))
+
+
+def write_snapshot(snapshot: Snapshot) -> Iterator[bytes]:
+    """One object a line, for grep and diff."""
+    encode = msgspec.json.Encoder().encode
+    header = {"format": FORMAT, "version": VERSION, "takenAt": snapshot.taken_at, "namespace": snapshot.namespace}
+    yield encode(header)[:-1] + b',\n"configMaps":' + encode(snapshot.config_maps)
+    for kind in KINDS:
+        lines = b",".join(b"\n" + encode(each) for each in snapshot.objects if type(each) is kind.struct)
+        yield b',\n"%s":[%s]' % (kind.plural.encode(), lines)
+    yield b"}\n"
+
+
+def read_snapshot(text: str) -> Snapshot:
+    """Raises InputError."""
+    text = text.removeprefix("\ufeff")
+    _check_version(_decode(text, _Versioned).version)
+    file = _decode(text, _File)
+    objects = [each for kind in KINDS for each in getattr(file, kind.plural)]
+    try:
+        seconds_of(file.taken_at)
+    except ValueError as error:
+        raise _broken(f"takenAt: {error}") from error
+    _check_objects(objects)
+    return Snapshot(file.taken_at, file.namespace, file.config_maps, objects)
+
+
+def _decode(text: str, form: type) -> Any:
+    try:
+        return msgspec.json.decode(text, type=form)
+    except RecursionError:
+        raise _broken("it is nested too deeply") from None
+    except msgspec.DecodeError as error:
+        raise _broken("it is cut short" if "truncated" in str(error) else str(error)[:200]) from error
+
+
+def _check_version(version: object) -> None:
+    if type(version) is int and version > VERSION:
+        raise InputError(f"the snapshot has version {version}, and this release reads up to {VERSION}; upgrade yk-shim")
+    if type(version) is not int or version < 1:
+        stated = "no version" if version is None else f"the unknown version {quoted(str(version), 20)}"
+        raise InputError(f"the snapshot has {stated}; {_AGAIN}")
+
+
+def _check_objects(objects: list[KubeObject]) -> None:
+    seen: set[object] = set()
+    for each in objects:
+        name, uid = (type(each), key_of(each)), each.metadata.uid
+        if not each.metadata.name or not uid:
+            raise _broken(f"{title_of(each)} lacks its name or its uid")
+        if name in seen or uid in seen:
+            raise _broken(f"{title_of(each)} has the name or the uid of an earlier object")
+        seen.update((name, uid))
+        if fault := fault_of(each):
+            raise _broken(f"{title_of(each)}: {fault}")
+
+
+def _broken(fault: str) -> InputError:
+    return InputError(f"the snapshot is broken: {fault}; {_AGAIN}")

@@ -1,0 +1,144 @@
+"""A pod or a workload as it is written, and what its controller would make of it."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+import msgspec
+from msgspec.structs import replace
+
+from yk_shim.model.objects import KubeObject, OwnerReference, Pod, Trimmed
+from yk_shim.model.storage import Claim
+from yk_shim.sim.defaults import Json, complete_pod
+from yk_shim.sim.faults import InputError, fault_of
+from yk_shim.sim.volumes import NO_CLASS_STATED
+
+MAX_PODS = 200_000
+_Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_PODS)]
+
+
+class _Spec(Trimmed, frozen=True):
+    template: dict[str, Any]
+    replicas: _Count = 1
+    parallelism: _Count = 1
+    completions: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    suspend: bool = False
+    pod_management_policy: str = "OrderedReady"
+    volume_claim_templates: tuple[dict[str, Any], ...] = ()
+
+
+class _Controller(Trimmed, frozen=True):
+    spec: _Spec
+
+
+class _Schedule(Trimmed, frozen=True):
+    job_template: _Controller
+
+
+class _CronJob(Trimmed, frozen=True):
+    spec: _Schedule
+
+
+@dataclass(frozen=True)
+class Workload:
+    """`pod` is the template, with no name. `spec` is its whole spec as plain data, for the webhook."""
+
+    kind: str
+    name: str
+    pod: Pod
+    spec: Json
+    count: int = 1
+    # Each pod is created only when the one before it runs.
+    in_order: bool = False
+    # By the name of their volume: the claims of ephemeral volumes, and those that a StatefulSet makes.
+    ephemeral_claims: Mapping[str, Claim] = field(default_factory=dict)
+    kept_claims: Mapping[str, Claim] = field(default_factory=dict)
+
+    @property
+    def namespace(self) -> str:
+        return self.pod.metadata.namespace
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}"
+
+    def notes(self) -> Iterator[str]:
+        """What may make the real pods differ."""
+        containers = self.pod.spec.containers
+        if not self.pod.spec.resources and not all(each.resources.requests for each in containers):
+            yield "a container requests nothing, and the defaults of a LimitRange are not simulated"
+        if self.spec.get("runtimeClassName") and not self.pod.spec.overhead:
+            yield "the overhead and node selector of its RuntimeClass are not simulated"
+        if self.kind == "CronJob":
+            yield "one run is simulated, which starts now"
+        if not self.count:
+            yield "it wants no pods, or is suspended"
+
+
+def read_workload(kind: str, namespace: str, name: str, manifest: Json) -> Workload:
+    """Raises ValidationError or InputError."""
+    if kind == "Pod":
+        spec = _Spec(manifest)
+    elif kind == "CronJob":
+        spec = msgspec.convert(manifest, _CronJob, strict=False).spec.job_template.spec
+    else:
+        spec = msgspec.convert(manifest, _Controller, strict=False).spec
+    template = spec.template
+    written = msgspec.convert(template, KubeObject, strict=False).metadata if "metadata" in template else None
+    labels, owners = _marks(kind, namespace, name, template)
+    template["metadata"] = {
+        "namespace": namespace,
+        "labels": labels | (written.labels if written else {}),
+        "annotations": written.annotations if written else {},
+    }
+    pod = complete_pod(template)
+    owners = written.owner_references if written and kind == "Pod" else owners
+    pod = Pod(replace(pod.metadata, owner_references=owners), pod.spec)
+    ephemeral = {
+        volume.name: read_claim(stated["ephemeral"].get("volumeClaimTemplate", {}))
+        for volume, stated in zip(pod.spec.volumes, template["spec"].get("volumes", ()), strict=True)
+        if volume.ephemeral
+    }
+    kept = {claim.metadata.name: claim for claim in map(read_claim, spec.volume_claim_templates)}
+    if fault := next(filter(None, map(fault_of, (pod, *ephemeral.values(), *kept.values()))), None):
+        raise InputError(fault)
+    in_order = kind == "StatefulSet" and spec.pod_management_policy != "Parallel"
+    return Workload(kind, name, pod, template["spec"], _count(kind, spec), in_order, ephemeral, kept)
+
+
+def read_claim(manifest: Json) -> Claim:
+    """Raises ValidationError."""
+    manifest = {"metadata": {}, "spec": {}} | msgspec.convert(manifest, dict[str, Any])
+    claim = msgspec.convert(manifest, Claim, strict=False)
+    if "storageClassName" in manifest["spec"] or claim.metadata.uid:
+        return claim
+    return replace(claim, spec=replace(claim.spec, storage_class_name=NO_CLASS_STATED))
+
+
+def workload_of(pod: Pod) -> tuple[str, str] | None:
+    """The kind and name of what a user applied to get the pod."""
+    owner = next((each for each in pod.metadata.owner_references if each.controller), None)
+    if owner is None:
+        return None
+    revision = f"-{pod.metadata.labels.get('pod-template-hash')}"
+    if owner.kind == "ReplicaSet" and owner.name.endswith(revision):
+        return "Deployment", owner.name.removesuffix(revision)
+    return owner.kind, owner.name
+
+
+def _count(kind: str, spec: _Spec) -> int:
+    if kind not in ("Job", "CronJob"):
+        return spec.replicas
+    return 0 if spec.suspend else min(spec.parallelism, MAX_PODS if spec.completions is None else spec.completions)
+
+
+def _marks(kind: str, namespace: str, name: str, template: Json) -> tuple[dict[str, str], tuple[OwnerReference, ...]]:
+    """The labels and the owner that the controller gives every pod."""
+    labels: dict[str, str] = {}
+    if kind == "Deployment":
+        revision = hashlib.sha256(msgspec.json.encode(template, order="sorted")).hexdigest()[:10]
+        kind, name, labels = "ReplicaSet", f"{name}-{revision}", {"pod-template-hash": revision}
+    elif kind in ("Job", "CronJob"):
+        kind, labels = "Job", {"job-name": name, "batch.kubernetes.io/job-name": name}
+    return labels, (OwnerReference(kind, name, f"{kind} {namespace}/{name}", controller=True),)
