@@ -10,6 +10,10 @@ metadataPolicy:
   # Do not read the `queue` label, for clusters where it means something else.
   ignoreLegacyQueue: false
 
+# Gangs, job status and snapshots before preemption for Flink: see docs/flink.md. It installs the CRD FlinkWorkload.
+flink:
+  enabled: false
+
 # Entries of the ConfigMap yunikorn-defaults: settings, and the queues under `queues.yaml`.
 yunikornDefaults: {}
 

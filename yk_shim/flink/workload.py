@@ -54,14 +54,26 @@ class Health(Trimmed, frozen=True):
     message: str = ""
 
 
-class Snapshot(Trimmed, frozen=True):
-    """The latest attempt to save the job's state. While it is InProgress, a new leader takes it up from here."""
-
+class LiveJob(Trimmed, frozen=True):
+    id: str = ""
     state: str = ""
-    job_id: str = ""
+
+
+class SavedJob(Trimmed, frozen=True):
+    id: str = ""
+    savepoint_path: str = ""
+    checkpoint_id: int | None = None
+    error: str = ""
+
+
+class Snapshot(Trimmed, frozen=True):
+    """The latest attempt to save state. While it is InProgress, a new leader takes it up from here."""
+
+    type: str = ""
+    state: str = ""
     deadline: str = ""
-    savepoint_trigger: str = ""
     checkpoint_trigger: str = ""
+    jobs: tuple[SavedJob, ...] = ()
     error: str = ""
 
 
@@ -75,10 +87,11 @@ class WorkloadStatus(Trimmed, frozen=True):
     application_id: str = ""
     queue: str = ""
     revision: str = ""
+    gang_problem: str = ""
     pods: dict[str, RolePods] = {}
     waiting: Waiting | None = None
     job: Job | None = None
-    live_jobs: tuple[Job, ...] = ()
+    live_jobs: tuple[LiveJob, ...] = ()
     health: Health | None = None
     snapshot: Snapshot | None = None
     savepoint_trigger: str = ""

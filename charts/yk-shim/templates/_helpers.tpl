@@ -86,3 +86,8 @@ env:
 {{- $given := index (.Values.yunikornDefaults | default dict) "service.leaderElection" | toString | trim | lower }}
 {{- if not (has $given (list "false" "f" "0")) }}true{{ end }}
 {{- end }}
+
+{{/* Not empty if flink.enabled. `helm upgrade --reuse-values` brings no default for a value that the installed chart lacked. */}}
+{{- define "yk-shim.flink" -}}
+{{- if (.Values.flink | default dict).enabled }}true{{ end }}
+{{- end }}

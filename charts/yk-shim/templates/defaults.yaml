@@ -10,8 +10,11 @@ data:
   metadataPolicy.version: {{ include "yk-shim.policyVersion" . | quote }}
   metadataPolicy.mode: {{ .Values.metadataPolicy.mode | default "" | quote }}
   metadataPolicy.ignoreLegacyQueue: {{ .Values.metadataPolicy.ignoreLegacyQueue | default false | quote }}
+  {{- if include "yk-shim.flink" . }}
+  flink.enabled: "true"
+  {{- end }}
   {{- range $key, $value := include "yk-shim.defaults" . | fromJson }}
-  {{- if hasPrefix "metadataPolicy." $key }}
+  {{- if or (hasPrefix "metadataPolicy." $key) (eq $key "flink.enabled") }}
     {{- fail (printf "yunikornDefaults has the entry %s; set the value %s instead" $key $key) }}
   {{- end }}
   {{- if and (or (kindIs "map" $value) (kindIs "slice" $value)) (not (hasSuffix ".yaml" $key)) }}

@@ -1,0 +1,103 @@
+"""Which job a cluster is about, and what state that job is in.
+
+A JobManager remembers ended jobs, lists them in no order, and lets names repeat. Neither position nor name is used.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from yk_shim.flink.jobs.replies import FINAL, ID, ListedJob
+from yk_shim.flink.workload import Job
+
+LOST, UNKNOWN = "Lost", "Unknown"
+STARTING = frozenset({"CREATED", "INITIALIZING", "RECONCILING"})
+STATES = STARTING | FINAL | {"RUNNING", "RESTARTING", "FAILING", "CANCELLING", "SUSPENDED"}
+
+_SUBMITTER, _POD_LABEL, _OPERATOR, _JOB_MANAGER = "Submitter", "PodLabel", "Operator", "JobManager"
+# Google's operator has words of its own. The others pass Flink's on.
+_IN_FLINK_TERMS = {
+    "PENDING": "CREATED",
+    "DEPLOYING": "CREATED",
+    "UPDATING": "RECONCILING",
+    "SUCCEEDED": "FINISHED",
+    "CANCELLED": "CANCELED",
+    "DEPLOYFAILED": "FAILED",
+    "LOST": LOST,
+} | {state: state for state in STATES}
+
+
+@dataclass(frozen=True, slots=True)
+class Clues:
+    """What is known besides the JobManager's list. The operator's words are as it wrote them."""
+
+    submitted_id: str = ""
+    # When the newest submitter was created, in Unix time.
+    submitted_at: float = 0.0
+    labelled_id: str = ""
+    operator_id: str = ""
+    operator_state: str = ""
+
+    @property
+    def reported(self) -> Job:
+        job_id = self.operator_id.lower()
+        state = _IN_FLINK_TERMS.get(self.operator_state.upper(), "")
+        return Job(job_id if ID.fullmatch(job_id) else "", state, _OPERATOR, _OPERATOR)
+
+
+def current_job(recorded: Job | None, clues: Clues, jobs: Sequence[ListedJob] | None) -> Job | None:
+    """`jobs` is None without a good reply. Returns None while nothing at all is known of a job."""
+    recorded = recorded or Job()
+    job_id, id_source = _identify(recorded, clues, jobs)
+    reported, listed = clues.reported, _find(jobs or (), job_id)
+    if listed is not None:
+        return Job(job_id, listed.state, id_source, _JOB_MANAGER)
+    # Without an id, nothing but the operator's next word can tell of a new job.
+    if recorded.id == job_id and recorded.state in FINAL and (job_id or not reported.state):
+        return Job(job_id, recorded.state, id_source, recorded.state_source)
+    if reported.id == job_id and reported.state in FINAL:
+        return Job(job_id, reported.state, id_source, _OPERATOR)
+    if jobs is not None:
+        return Job(job_id, LOST, id_source, _JOB_MANAGER) if job_id else None
+    # A final state without an id may be that of the job before this one.
+    if reported.state and (reported.id == job_id or (not reported.id and reported.state not in FINAL)):
+        return Job(job_id, reported.state, id_source, _OPERATOR)
+    return Job(job_id, UNKNOWN, id_source) if job_id else None
+
+
+def _identify(recorded: Job, clues: Clues, jobs: Sequence[ListedJob] | None) -> tuple[str, str]:
+    if clues.submitted_id:
+        return clues.submitted_id, _SUBMITTER
+    if clues.labelled_id:
+        return clues.labelled_id, _POD_LABEL
+    reported, kept = clues.reported, (recorded.id, recorded.id_source)
+    rivals = _rivals(recorded, clues, jobs or ())
+    if recorded.id_source in (_SUBMITTER, _POD_LABEL):
+        # The pod that named it is gone. It stands until another job is seen to have taken its place.
+        own = _find(jobs or (), recorded.id)
+        if jobs is None:
+            replaced = reported.id not in ("", recorded.id) and reported.state not in FINAL
+        else:
+            replaced = bool(rivals) and not (own and own.is_live)
+        if not replaced:
+            return kept
+    if reported.id:
+        return reported.id, _OPERATOR
+    live = [job for job in rivals if job.is_live]
+    if len(live) == 1:
+        return live[0].id, _JOB_MANAGER
+    if rivals:
+        return max(rivals, key=lambda job: (job.start_time, job.id)).id, _JOB_MANAGER
+    return kept
+
+
+def _rivals(recorded: Job, clues: Clues, jobs: Sequence[ListedJob]) -> list[ListedJob]:
+    """The jobs that could take the recorded one's place. One that ran beside it must not hide how it ended."""
+    own = _find(jobs, recorded.id)
+    if own is None:
+        return [job for job in jobs if not 0 <= job.end_time < clues.submitted_at * 1000]
+    later = (job for job in jobs if job.start_time > own.start_time)
+    return [job for job in later if job.is_live or (not own.is_live and job.start_time >= own.end_time)]
+
+
+def _find(jobs: Sequence[ListedJob], job_id: str) -> ListedJob | None:
+    return next((job for job in jobs if job.id == job_id), None)

@@ -1,0 +1,122 @@
+"""One Flink cluster as the watches and the engine show it, and the status that follows from that."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from yk_shim.core.records import Application, Task
+from yk_shim.core.state import State
+from yk_shim.flink.identity import JOBMANAGER, SUBMITTER, Flavour, identify
+from yk_shim.flink.jobs.choice import LOST, Clues, current_job
+from yk_shim.flink.jobs.health import health_of
+from yk_shim.flink.jobs.pods import WatchedPod
+from yk_shim.flink.jobs.replies import FINAL, NO_JOB_MANAGER, Heard, Trouble, short
+from yk_shim.flink.jobs.standing import pods_by_role, why_waiting
+from yk_shim.flink.resources import Description
+from yk_shim.flink.workload import LiveJob, WorkloadStatus
+
+Describe = Callable[[Flavour, str, str], Description | None]
+
+_LIVE_JOBS_SHOWN = 100
+
+
+class FlinkCluster:
+    def __init__(self, namespace: str, name: str, state: State, describe: Describe) -> None:
+        self.namespace, self.name = namespace, name
+        # Its JobManagers and submitters by UID: those that have ended too, and those of other schedulers.
+        self.pods: dict[str, WatchedPod] = {}
+        self._state, self._describe = state, describe
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def description(self) -> Description | None:
+        """Of the operator's resource."""
+        identities = (identify(pod.metadata.labels, {}) for pod in self._newest_first())
+        flavours = [each.flavour for each in identities if each][:1] or list(Flavour)
+        return next(filter(None, (self._describe(each, self.namespace, self.name) for each in flavours)), None)
+
+    @property
+    def job_managers(self) -> list[WatchedPod]:
+        """Those that this scheduler looks after, newest first."""
+        return [pod for pod in self._newest_first(JOBMANAGER) if pod.metadata.uid in self._state.tasks]
+
+    def addresses(self, app_id: str) -> list[str] | Trouble:
+        """Of the application's running JobManagers. Any will do, since a standby asks the leader."""
+        found = [pod.rest_url for pod in self._running_in(app_id)]
+        troubles = [each for each in found if isinstance(each, Trouble)]
+        return [each for each in found if isinstance(each, str)] or next(iter(troubles), NO_JOB_MANAGER)
+
+    def followed_app(self, status: WorkloadStatus) -> str:
+        """Lyft's operator starts the new cluster beside the old one, whose job is followed until it ends."""
+        goes_on = status.job is not None and status.job.state not in (*FINAL, LOST)
+        if goes_on and self._running_in(status.application_id):
+            return status.application_id
+        newest = self._newest_app()
+        return newest.id if newest else status.application_id
+
+    def observe(self, status: WorkloadStatus, app_id: str, heard: Heard) -> WorkloadStatus:
+        """`heard` is what a JobManager of that application said last."""
+        operator = self.description
+        jobs = None if isinstance(heard, Trouble) else heard
+        job = current_job(status.job, self._clues(operator), jobs)
+        # Without an operator's resource, nothing says that a job is expected.
+        shared, batch, error = (operator.shared, operator.batch, operator.error) if operator else (True, False, "")
+        live = sorted((each for each in jobs or () if each.is_live), key=lambda each: (-each.start_time, each.id))
+        shown = live[:_LIVE_JOBS_SHOWN] if shared or len(live) > 1 else []
+        return replace(
+            self._with_standing(status, self._state.applications.get(app_id)),
+            job=job,
+            live_jobs=tuple(LiveJob(each.id, each.state) for each in shown),
+            health=health_of(job, heard, operator_error=error, shared=shared, batch=batch),
+        )
+
+    def _with_standing(self, status: WorkloadStatus, app: Application | None) -> WorkloadStatus:
+        if app is not None and not any(self._is_ours(task) for task in app.tasks.values()):
+            app = None  # It has emptied, or the id in the status is that of a stranger's application.
+        newest = self._newest_app() or app
+        # A pod that no queue accepts has no application.
+        tasks = newest.tasks.values() if newest else (self._state.tasks[pod.metadata.uid] for pod in self.job_managers)
+        status = replace(status, waiting=why_waiting(tasks), pods=pods_by_role(app) if app else {})
+        if app is None:
+            return status
+        revision = app.gang.definition.revision if app.gang else ""
+        problem = short(app.gang_problem)
+        return replace(status, application_id=app.id, queue=app.queue.path, revision=revision, gang_problem=problem)
+
+    def _clues(self, operator: Description | None) -> Clues:
+        submitter = next(iter(self._newest_first(SUBMITTER)), None)
+        job_manager = next(iter(self._newest_first(JOBMANAGER)), None)
+        return Clues(
+            submitted_id=submitter.submitted_job if submitter else "",
+            submitted_at=submitter.created if submitter else 0.0,
+            labelled_id=job_manager.labelled_job if job_manager else "",
+            operator_id=operator.job_id if operator else "",
+            operator_state=operator.job_state if operator else "",
+        )
+
+    def _is_ours(self, task: Task) -> bool:
+        return cluster_of(task) == (self.namespace, self.name)
+
+    def _app_of(self, pod: WatchedPod) -> Application | None:
+        task = self._state.tasks.get(pod.metadata.uid)
+        return task.app if task else None
+
+    def _newest_app(self) -> Application | None:
+        return next(filter(None, map(self._app_of, self.job_managers)), None)
+
+    def _running_in(self, app_id: str) -> list[WatchedPod]:
+        return [pod for pod in self.job_managers if pod.runs and (app := self._app_of(pod)) and app.id == app_id]
+
+    def _newest_first(self, role: str = "") -> list[WatchedPod]:
+        """Times are in whole seconds. Of two pods of one second, the one that was seen later is taken as newer."""
+        pods = reversed(self.pods.values())
+        chosen = (pod for pod in pods if (who := identify(pod.metadata.labels, {})) and role in ("", who.role))
+        return sorted(chosen, key=lambda pod: -pod.created)
+
+
+def cluster_of(task: Task) -> tuple[str, str] | None:
+    """The namespace and the name."""
+    who = identify(task.pod.metadata.labels, {})
+    return (task.ref.namespace, who.name) if who else None

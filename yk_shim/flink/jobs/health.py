@@ -1,0 +1,49 @@
+"""Whether the platform is failing a job. A failure of the user's own code is healthy: moving it would not help.
+
+Health only informs. Its messages hold no numbers that move, since each change is a write.
+"""
+
+from yk_shim.flink.jobs.choice import LOST, STARTING, STATES, UNKNOWN
+from yk_shim.flink.jobs.replies import FINAL, NO_JOB_MANAGER, Heard, ListedJob, Trouble
+from yk_shim.flink.workload import Health, Job
+
+HEALTHY, UNHEALTHY = "Healthy", "Unhealthy"
+
+_SLOT_GRACE_MILLISECONDS = 30_000
+_USER_ERRORS = ("ErrImagePull", "ImagePullBackOff", "CrashLoopBackOff")
+
+
+def health_of(job: Job | None, heard: Heard, *, operator_error: str, shared: bool, batch: bool) -> Health:
+    """`shared` for a cluster that waits for jobs from anyone, and so needs none to be healthy."""
+    state = job.state if job else UNKNOWN
+    if state in FINAL:
+        return Health(HEALTHY, "JobEnded")
+    user_error = next((error for error in _USER_ERRORS if error in operator_error), None)
+    if user_error and (state in STARTING or state == UNKNOWN):
+        return Health(HEALTHY, "UserError", f"the operator reports {user_error}")
+    if not isinstance(heard, Trouble):
+        listed = next((each for each in heard if job and each.id == job.id), None)
+        if job is None:
+            return Health(HEALTHY, "Idle") if shared else Health(UNHEALTHY, "NotStarted", "the JobManager has no job")
+        if listed and not batch and _lacks_slots(listed):
+            return Health(UNHEALTHY, "WaitingForResources", "the job is RUNNING, but some of its tasks have no slot")
+        return _by_state(state, "")
+    if state != UNKNOWN:
+        return _by_state(state, f"going by the operator, since {heard.text}")
+    if heard is NO_JOB_MANAGER:
+        return Health(UNHEALTHY, "NoJobManager", heard.text)
+    return Health(UNKNOWN, "JobManagerUnreachable", heard.text)
+
+
+def _by_state(state: str, message: str) -> Health:
+    if state in STARTING:
+        return Health(UNHEALTHY, "NotStarted", message)
+    if state == LOST:
+        return Health(UNHEALTHY, "JobLost", message or "the JobManager does not know the job")
+    return Health(HEALTHY, "JobStarted", message) if state in STATES else Health(UNHEALTHY, "UnknownState", message)
+
+
+def _lacks_slots(job: ListedJob) -> bool:
+    """Flink calls a job RUNNING before it has any slot. The later stages of a batch job wait by design."""
+    waiting = job.state == "RUNNING" and job.tasks.created + job.tasks.scheduled > 0
+    return waiting and job.job_type != "BATCH" and job.milliseconds_in_state > _SLOT_GRACE_MILLISECONDS

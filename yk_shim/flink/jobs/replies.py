@@ -1,0 +1,146 @@
+"""A JobManager's REST API as values. It runs the user's code, so nothing that it says is used unchecked."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from yk_shim.model.text import printable
+
+T = TypeVar("T")
+
+# Of a job, and of a trigger.
+ID = re.compile("[0-9a-f]{32}")
+FINAL = frozenset({"FINISHED", "FAILED", "CANCELED"})
+
+_TEXT_KEPT = 300
+_Count = Annotated[int, Meta(ge=-1, le=2**63 - 1)]
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    method: str
+    path: str
+    body: Mapping[str, object] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    status: int
+    body: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Trouble:
+    """Why there is nothing to go by. `passing` when the same call may yet succeed."""
+
+    text: str
+    passing: bool = False
+
+
+class Tasks(Struct, frozen=True):
+    total: _Count = 0
+    created: _Count = 0
+    scheduled: _Count = 0
+    running: _Count = 0
+    finished: _Count = 0
+
+
+class ListedJob(Struct, frozen=True, rename="kebab"):
+    """Times are milliseconds on the JobManager's clock."""
+
+    id: Annotated[str, Meta(pattern=rf"^{ID.pattern}\Z")] = field(name="jid")
+    state: Annotated[str, Meta(pattern=r"^[A-Z_]{1,32}\Z")]
+    start_time: _Count
+    end_time: _Count = -1
+    duration: int = 0
+    last_modification: _Count = 0
+    tasks: Tasks = Tasks()
+    # Flink 1 does not say.
+    job_type: str | None = field(default=None, name="jobType")
+
+    @property
+    def is_live(self) -> bool:
+        return self.state not in FINAL and self.state != "SUSPENDED"
+
+    @property
+    def milliseconds_in_state(self) -> int:
+        return self.start_time + self.duration - self.last_modification
+
+
+class _Overview(Struct):
+    jobs: tuple[ListedJob, ...]
+
+
+class _Cause(Struct, rename="kebab"):
+    stack_trace: str = ""
+
+
+class Outcome(Struct):
+    """Flink calls an operation COMPLETED when it has failed, too."""
+
+    location: str | None = None
+    checkpoint_id: _Count | None = field(default=None, name="checkpointId")
+    savepoint_failure: _Cause | None = field(default=None, name="failure-cause")
+    checkpoint_failure: _Cause | None = field(default=None, name="failureCause")
+
+    @property
+    def failure(self) -> str:
+        cause = self.savepoint_failure or self.checkpoint_failure
+        return root_cause(cause.stack_trace) if cause else "the JobManager reported neither a result nor a cause"
+
+
+class _Stage(Struct):
+    id: str
+
+
+class Progress(Struct):
+    status: _Stage
+    operation: Outcome | None = None
+
+
+class _Errors(Struct):
+    errors: list[str]
+
+
+Heard = tuple[ListedJob, ...] | Trouble
+OVERVIEW = Call("GET", "/jobs/overview")
+NO_JOB_MANAGER = Trouble("no JobManager of the application is running")
+
+
+def read_jobs(reply: Reply | Trouble) -> Heard:
+    overview = read(reply, _Overview)
+    return overview if isinstance(overview, Trouble) else overview.jobs
+
+
+def read(reply: Reply | Trouble, kind: type[T]) -> T | Trouble:
+    if isinstance(reply, Trouble):
+        return reply
+    if reply.status not in (200, 202):
+        stated = _decode(reply.body, _Errors)
+        cause = f": {root_cause(stated.errors[-1])}" if stated and stated.errors else ""
+        # Flink answers 503 while it elects a leader.
+        return Trouble(f"the JobManager answered {reply.status}{cause}", passing=reply.status == 503)
+    decoded = _decode(reply.body, kind)
+    return Trouble("the JobManager's reply is not what Flink sends") if decoded is None else decoded
+
+
+def root_cause(stack_trace: str) -> str:
+    """One short line of a Java stack trace."""
+    line = stack_trace.rpartition("\nCaused by: ")[2].removeprefix("<Exception on server side:").strip()
+    return short(line.partition("\n")[0])
+
+
+def short(text: str) -> str:
+    shown = printable(text[: _TEXT_KEPT + 1])
+    return shown if len(shown) <= _TEXT_KEPT else shown[:_TEXT_KEPT] + "..."
+
+
+def _decode(body: bytes, kind: type[T]) -> T | None:
+    try:
+        return msgspec.json.decode(body, type=kind)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):  # The last is msgspec's limit on nesting.
+        return None

@@ -1,0 +1,133 @@
+"""Carrying out one cluster's snapshots, one at a time. The decisions are in `saving`."""
+
+import asyncio
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+
+from yk_shim.flink.jobs import saving
+from yk_shim.flink.jobs.client import CALL_SECONDS, JobManagerClient, JobManagers
+from yk_shim.flink.jobs.cluster import FlinkCluster
+from yk_shim.flink.jobs.record import Record
+from yk_shim.flink.jobs.saving import JobSaver
+from yk_shim.flink.workload import Snapshot
+from yk_shim.kube.errors import ClusterError, is_transient
+
+_PAUSE_SECONDS = 0.25
+_WRITE_TRIES = 3
+# A new leader decides the same preemption again. For this long past its deadline, a resumed snapshot serves for it.
+_SAME_ROUND_SECONDS = 60.0
+
+
+class Snapshots:
+    def __init__(
+        self,
+        cluster: FlinkCluster,
+        record: Record,
+        client: JobManagerClient,
+        now: Callable[[], float],
+        changed: Callable[[], None],
+    ) -> None:
+        self._cluster, self._record, self._now, self._changed = cluster, record, now, changed
+        self._job_managers = JobManagers(cluster, client)
+        self._turn = asyncio.Lock()
+        self._resumed: Snapshot | None = None
+
+    @property
+    def busy(self) -> bool:
+        return self._turn.locked()
+
+    async def take(self, app_id: str, asked_at: float, latest: float) -> Snapshot | None:
+        """Returns by `latest`, and sooner if the spec says so. None if the user wants no snapshot."""
+        spec = self._record.spec
+        if spec.on_preempt == "None":
+            return None
+        deadline = min(asked_at + spec.snapshot_timeout_seconds, latest)
+        try:
+            async with asyncio.timeout(deadline - self._now()):
+                await self._turn.acquire()
+        except TimeoutError:
+            return Snapshot(state=saving.FAILED, error="an earlier snapshot did not finish in time")
+        try:
+            await self._resume(deadline)
+            resumed, self._resumed = self._resumed, None
+            if resumed and asked_at < saving.deadline_of(resumed) + _SAME_ROUND_SECONDS:
+                return resumed
+            return await self._take_new(app_id, spec.on_preempt, deadline)
+        finally:
+            self._turn.release()
+
+    async def resume(self) -> None:
+        """Finishes what the status says the last leader began, if anything."""
+        async with self._turn:
+            await self._resume(self._now() + self._record.spec.snapshot_timeout_seconds)
+
+    async def _resume(self, latest: float) -> None:
+        record, begun = self._record, self._record.status.snapshot
+        if begun is None or begun.state != saving.IN_PROGRESS:
+            return
+        if not saving.can_resume(record.status):
+            record.status = saving.abandoned(record.status, "the status has no valid trigger and job to resume")
+            return
+        deadline = min(max(saving.deadline_of(begun), self._now() + CALL_SECONDS), latest)
+        self._resumed = await self._carry_out(self._cluster.followed_app(record.status), deadline, resumed=True)
+
+    async def _take_new(self, app_id: str, kind: str, deadline: float) -> Snapshot:
+        record, operator = self._record, self._cluster.description
+        heard = await self._job_managers.list_jobs(app_id, deadline - self._now())
+        earlier, batch = record.status.savepoint_trigger, operator is not None and operator.batch
+        record.status = saving.begin(record.status, kind, heard, deadline, secrets.token_hex(16), batch)
+        begun = record.status.snapshot
+        assert begun is not None
+        if begun.state != saving.IN_PROGRESS:
+            self._changed()
+            return begun
+        if (failure := await self._store(deadline)) and kind == saving.SAVEPOINT:
+            cause = f"its trigger could not be stored: {failure}"
+            record.status = saving.without_savepoints(record.status, earlier, cause)
+        return await self._carry_out(app_id, deadline, resumed=False)
+
+    async def _carry_out(self, app_id: str, deadline: float, *, resumed: bool) -> Snapshot:
+        record = self._record
+        assert record.status.snapshot is not None
+        directory = record.spec.savepoint_dir
+        savers = [JobSaver(job, record.status, directory, resumed=resumed) for job in record.status.snapshot.jobs]
+
+        async def drive(saver: JobSaver) -> None:
+            while call := saver.call:
+                before = saver.job
+                pause = saver.hear(await self._job_managers.send(app_id, call), self._now())
+                if saver.job != before and any(each.call for each in savers):
+                    record.status = saving.with_progress(record.status, savers, self._now())
+                    self._changed()
+                await asyncio.sleep(_PAUSE_SECONDS if pause else 0)
+
+        with suppress(TimeoutError):
+            async with asyncio.timeout(deadline - self._now()):
+                await asyncio.gather(*map(drive, savers))
+        for saver in savers:
+            saver.expire()
+        record.status = saving.with_progress(record.status, savers, self._now())
+        ended = record.status.snapshot
+        assert ended is not None
+        # Once the JobManager is evicted, nobody can ask it for the path again.
+        await self._store(deadline)
+        self._changed()
+        return ended
+
+    async def _store(self, deadline: float) -> str:
+        """Returns why it failed, if it did. It leaves at least half of the time for the snapshot itself."""
+        failure = "the API server did not answer in time"
+        with suppress(TimeoutError):
+            async with asyncio.timeout((deadline - self._now()) / 2):
+                for _ in range(_WRITE_TRIES):
+                    try:
+                        await self._record.write()
+                    except ClusterError as error:
+                        failure = str(error)
+                        if self._record.stored is None or not is_transient(error):
+                            break
+                        await asyncio.sleep(_PAUSE_SECONDS)
+                    else:
+                        return ""
+        return failure

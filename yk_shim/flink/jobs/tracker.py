@@ -1,0 +1,150 @@
+"""The leader's side of Flink jobs: a follower for each cluster, and the answers to the engine's SaveState.
+
+It shares the event loop with the engine, whose state it only reads. Nothing here is waited for by scheduling.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+
+from yk_shim.core.state import State
+from yk_shim.flink.identity import identify
+from yk_shim.flink.jobs.client import JobManagerClient
+from yk_shim.flink.jobs.cluster import Describe, FlinkCluster, cluster_of
+from yk_shim.flink.jobs.follower import Follower, Shared
+from yk_shim.flink.jobs.pods import SELECTORS, WatchedPod
+from yk_shim.flink.jobs.saving import event_about
+from yk_shim.flink.workload import FlinkWorkload, WorkloadSpec
+from yk_shim.kube.client import ApiClient
+from yk_shim.kube.optional_watch import OptionalWatch
+from yk_shim.model.effects import RecordEvent, Ref
+from yk_shim.model.objects import ObjectMeta
+
+log = logging.getLogger(__name__)
+
+_CALLS_AT_ONCE, _WRITES_AT_ONCE = 32, 4
+
+_Key = tuple[str, str]
+
+
+class Tracker:
+    def __init__(
+        self,
+        client: ApiClient,
+        *,
+        state: State,
+        now: Callable[[], float],
+        describe: Describe,
+        answer: Callable[[str], None],
+        record: Callable[[RecordEvent], None],
+        watch_timeout: Callable[[], int],
+    ) -> None:
+        self._state, self._describe, self._answer, self._record = state, describe, answer, record
+        polls, snapshots = JobManagerClient(_CALLS_AT_ONCE), JobManagerClient(_CALLS_AT_ONCE)
+        self._shared = Shared(client, polls, snapshots, asyncio.Semaphore(_WRITES_AT_ONCE), now)
+        self._watches = [
+            OptionalWatch(
+                client,
+                "/api/v1/pods",
+                WatchedPod,
+                on_seen=self._pod_seen,
+                on_gone=self._pod_gone,
+                timeout_seconds=watch_timeout,
+                label_selector=selector,
+            )
+            for selector in SELECTORS
+        ]
+        self._followers: dict[_Key, Follower] = {}
+        self._cluster_of_pod: dict[str, _Key] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._workloads_listed = asyncio.Event()
+        # Until all is listed, a missing pod or FlinkWorkload means nothing.
+        self._ready = asyncio.Event()
+
+    async def run(self) -> None:
+        """Until cancelled. A snapshot under way is then left in the status, for whoever comes next."""
+        async with self._shared.polls, self._shared.snapshots:
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    for watch in self._watches:
+                        tasks.create_task(watch.run())
+                    for listed in (self._workloads_listed, *(watch.answered for watch in self._watches)):
+                        await listed.wait()
+                    self._ready.set()
+            finally:
+                for task in self._tasks:
+                    task.cancel()
+                await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def save(self, app_id: str, victim: Ref, deadline: float) -> None:
+        """Answers once, by the deadline."""
+        self._spawn(self._save(app_id, victim, deadline))
+
+    def workloads_listed(self) -> None:
+        self._workloads_listed.set()
+
+    def workload_seen(self, workload: FlinkWorkload) -> None:
+        follower = self._follower((workload.metadata.namespace, workload.metadata.name))
+        follower.record.seen(workload)
+        if follower.record.is_outdated:
+            follower.wake()
+
+    def workload_gone(self, gone: ObjectMeta) -> None:
+        if follower := self._followers.get((gone.namespace, gone.name)):
+            follower.record.gone(gone.uid)
+            follower.wake()
+
+    def _pod_seen(self, pod: WatchedPod) -> None:
+        who, uid = identify(pod.metadata.labels, {}), pod.metadata.uid
+        key = (pod.metadata.namespace, who.name) if who else None
+        if self._cluster_of_pod.get(uid) != key:
+            self._pod_gone(pod.metadata)
+        if key is not None:
+            self._cluster_of_pod[uid] = key
+            follower = self._follower(key)
+            follower.cluster.pods[uid] = pod
+            follower.wake()
+
+    def _pod_gone(self, gone: ObjectMeta) -> None:
+        if key := self._cluster_of_pod.pop(gone.uid, None):
+            self._followers[key].cluster.pods.pop(gone.uid)
+            self._followers[key].wake()
+
+    def _follower(self, key: _Key) -> Follower:
+        if key not in self._followers:
+            self._followers[key] = Follower(FlinkCluster(*key, self._state, self._describe), self._shared)
+            self._spawn(self._follow(key))
+        return self._followers[key]
+
+    async def _follow(self, key: _Key) -> None:
+        await self._ready.wait()
+        follower = self._followers[key]
+        while follower.has_subject:
+            await follower.run()
+        del self._followers[key]
+
+    async def _save(self, app_id: str, victim: Ref, deadline: float) -> None:
+        asked_at, app = self._shared.now(), self._state.applications.get(app_id)
+        # A user may give several clusters one application id.
+        keys = set(filter(None, map(cluster_of, app.tasks.values()))) if app else set()
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(deadline - asked_at, WorkloadSpec().snapshot_timeout_seconds)):
+                    await self._ready.wait()
+                followers = filter(None, map(self._followers.get, keys))
+                taken = await asyncio.gather(*(each.snapshots.take(app_id, asked_at, deadline) for each in followers))
+                for snapshot in filter(None, taken):
+                    self._record(event_about(snapshot, victim))
+        finally:
+            self._answer(app_id)
+
+    def _spawn(self, work: Coroutine[None, None, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._ended)
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.error("the status of a Flink job is no longer kept up; scheduling goes on", exc_info=error)
