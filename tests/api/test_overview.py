@@ -15,7 +15,7 @@ def column(api, query, field):
 
 
 def counted(page):
-    return {status: count for status, count in page["counts"].items() if count}
+    return {status: count for status, count in page["counts"].items() if count and status != "all"}
 
 
 def test_an_empty_cluster_gives_whole_pages(api):
@@ -125,6 +125,7 @@ def test_every_kind_of_waiting_pod_has_the_reason_that_kubernetes_shows(api, clu
         "status=running&application=etl": ["quota-0"],
         "status=running&node=node-1&queue=root.solo": ["solo-0"],
         "status=running&node=node-2": [],
+        "status=all&search=solo-": ["solo-0", "solo-1"],
     }.items():
         assert column(api, f"pods?{query}", "name") == names, query
     assert counted(api.get(f"{URL}/pods?application=etl&limit=0")) == {"waiting": 1, "quota": 1, "running": 1}

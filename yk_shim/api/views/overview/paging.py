@@ -1,7 +1,7 @@
 """Searching, ordering and cutting out one page, with a pause after each batch of records."""
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Generic, TypeVar
@@ -44,7 +44,7 @@ class Selection(Generic[T]):
         self._runs: list[list[tuple[Any, int, T]]] = []
         self.total = 0
 
-    def add(self, records: list[T], key: Callable[[T], Any]) -> None:
+    def add(self, records: Sequence[T], key: Callable[[Any], Any]) -> None:
         if self._end and records:
             # Keys are taken now, since a record may have changed by the time of the merge.
             keyed = zip(map(key, records), range(self.total, self.total + len(records)), records, strict=True)

@@ -18,7 +18,8 @@ from yk_shim.model.requests import effective_request
 
 _ALL: tuple[PodStatus, ...] = get_args(PodStatus)
 _WAITING = _ALL[: _ALL.index("running")]
-STATUSES = ("waiting", *_ALL)
+_GROUPS = {"waiting": _WAITING, "all": _ALL}
+STATUSES = (*_GROUPS, *_ALL)
 _BY_REASON: dict[type, PodStatus] = {
     NoNode: "no-node",
     OverQuota: "quota",
@@ -36,23 +37,22 @@ class PodFilter:
 
 def pod_page(state: State, now: float, wanted: Wanted, only: PodFilter) -> Work[PodPage]:
     """The oldest come first, but of the rejected and preempted, the latest."""
-    statuses = frozenset(_WAITING if only.status == "waiting" else (only.status,))
+    statuses = frozenset(_GROUPS.get(only.status, (only.status,)))
     counts: Counter[str] = Counter(dict.fromkeys(_ALL, 0))
     selection, search = Selection[Task | Fate](wanted), _Search(wanted, only)
     for tasks in batches(state.tasks.values()):
         tasks = search.among(tasks)
         found = list(map(status_of, tasks))
         counts.update(filter(None, found))
-        chosen: list[Task | Fate] = [task for task, status in zip(tasks, found, strict=True) if status in statuses]
+        chosen = [task for task, status in zip(tasks, found, strict=True) if status in statuses]
         selection.add(chosen, attrgetter("created"))
         yield
     for fates in batches(state.journal.fates.values()):
         fates = list(filter(search.takes_fate, fates))
         counts.update(map(_status_of_fate, fates))
-        chosen = [fate for fate in fates if _status_of_fate(fate) in statuses]
-        selection.add(chosen, lambda fate: -fate.time if isinstance(fate, Fate) else 0)
+        selection.add([fate for fate in fates if _status_of_fate(fate) in statuses], lambda fate: -fate.time)
         yield
-    counts["waiting"] = sum(counts[status] for status in _WAITING)
+    counts.update({group: sum(counts[status] for status in members) for group, members in _GROUPS.items()})
     rows = [_row(each) if isinstance(each, Task) else _fate_row(each) for each in (yield from selection.page())]
     # A pod may have started or ended during the scan.
     current = [row for row in rows if row is not None and row.status in statuses]

@@ -1,0 +1,51 @@
+// Bars, and the choice of the resources that get one.
+
+import { here } from "./address.js";
+import { h } from "./dom.js";
+import { count, quantity, resourceName, unit } from "./format.js";
+import { choices } from "./parts.js";
+
+const share = (part, whole) => `${whole ? Math.round((1e4 * part) / whole) / 100 : 0}%`;
+
+/** The track stands for `max`. Use beyond a guarantee is paler, and `needed` follows what is used. */
+export function bar(resource, { used, max, guaranteed = 0, needed = 0 }) {
+  const whole = Math.max(max, used + needed, guaranteed);
+  const piece = (name, amount) => amount > 0 && h(`span.${name}`, { key: name, style: { "--to": share(amount, whole) } });
+  const words = [
+    `${quantity(resource, used)} used`,
+    needed && `${quantity(resource, needed)} needed`,
+    guaranteed && `${quantity(resource, guaranteed)} guaranteed`,
+    `at most ${quantity(resource, max)}`,
+  ].filter(Boolean).join(", ");
+  return h("div.meter", { role: "img", "aria-label": words, title: words, class: used > 0 && used >= max && "full" },
+    piece("needed", needed && used + needed),
+    piece("borrowed", guaranteed && used > guaranteed ? used : 0),
+    piece("used", guaranteed ? Math.min(used, guaranteed) : used),
+    piece("guaranteed", guaranteed),
+    piece("limit", whole > max ? max : 0));
+}
+
+/** Counts as bars of one scale. Each is {label, number} and may have an `href`. */
+export function ranking(entries, whole) {
+  const entry = ({ label, number, href }) =>
+    h("li", { key: label }, h(href ? "a" : "div", { href }, h("span", label), h("b", count(number)),
+      h("div.meter", h("span.used", { style: { "--to": share(number, whole) } }))));
+  return h("ul.ranking", entries.map(entry));
+}
+
+export const resourceHead = (resource) => [resourceName(resource), unit(resource) && h("span.unit", unit(resource))];
+
+const othersIn = (capacity) => Object.keys(capacity).filter((name) => !["vcore", "memory", "pods"].includes(name)).sort();
+
+/** CPU, memory, and one more: the one in the address, or else the first device, such as a GPU. */
+export function shownResources(capacity) {
+  const others = othersIn(capacity);
+  const third = others.find((name) => name === here().params.resource) ?? others.find((name) => name.includes("/"));
+  return ["vcore", "memory", third].filter(Boolean);
+}
+
+export function resourceChoice(capacity) {
+  const [others, third] = [othersIn(capacity), shownResources(capacity)[2]];
+  const options = others.map((name) => [name, name]);
+  return others.some((name) => name !== third) && choices("Third resource", "resource", third, options, "chips");
+}

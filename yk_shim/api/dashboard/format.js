@@ -1,0 +1,50 @@
+// Numbers, amounts and times in words. The API counts CPU in thousandths of a core and time in nanoseconds.
+
+const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+const FORMATS = [0, 1, 2, 3].map((digits) => new Intl.NumberFormat("en", { maximumFractionDigits: digits }));
+const NAMES = new Map([["vcore", "CPU"], ["memory", "Memory"], ["pods", "Pods"], ["applications", "Applications"]]);
+
+const inBytes = (resource) => /^(memory$|ephemeral-storage$|hugepages-)/.test(resource);
+
+export const count = (number) => FORMATS[0].format(number);
+export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const sentence = (clause) => clause.charAt(0).toUpperCase() + clause.slice(1);
+export const resourceName = (resource) => NAMES.get(resource) ?? resource;
+export const percent = (part, whole) => `${whole ? Math.floor((100 * part) / whole) : 0}%`;
+
+/** The one unit of a column, so that its figures can be compared. */
+export function unit(resource) {
+  return resource === "vcore" ? "cores" : inBytes(resource) ? "GiB" : "";
+}
+
+export function figure(resource, amount) {
+  const value = amount / (resource === "vcore" ? 1000 : inBytes(resource) ? 2 ** 30 : 1);
+  return value > 0 && value < 0.01 ? "<0.01" : FORMATS[value < 1 ? 2 : value < 100 ? 1 : 0].format(value);
+}
+
+/** Such as "500 MiB" or "2 CPU". */
+export function quantity(resource, amount) {
+  if (resource === "vcore") return `${FORMATS[3].format(amount / 1000)} CPU`;
+  if (resource === "pods" || resource === "applications") return plural(amount, resource.slice(0, -1));
+  if (!inBytes(resource)) return `${count(amount)} ${resource}`;
+  const power = amount > 0 ? Math.floor(Math.log2(amount) / 10) : 0;
+  const size = `${FORMATS[1].format(amount / 1024 ** power)} ${BYTE_UNITS[power]}`;
+  return resource === "memory" ? size : `${size} ${resource}`;
+}
+
+/** Each of the amounts, CPU and memory first. */
+export function quantities(amounts) {
+  const others = Object.keys(amounts).filter((resource) => !NAMES.has(resource));
+  return ["vcore", "memory", ...others].filter((name) => amounts[name]).map((name) => quantity(name, amounts[name]));
+}
+
+export function duration(nanoseconds) {
+  const seconds = Math.max(0, Math.floor(nanoseconds / 1e9));
+  if (seconds < 60) return `${seconds} s`;
+  if (seconds < 2 * 3600) return `${Math.floor(seconds / 60)} min`;
+  return seconds < 2 * 86400 ? `${Math.floor(seconds / 3600)} h` : `${Math.floor(seconds / 86400)} d`;
+}
+
+export function moment(nanoseconds) {
+  return new Date(nanoseconds / 1e6).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
+}

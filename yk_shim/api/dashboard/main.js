@@ -1,0 +1,131 @@
+// Follows the address, keeps its view fresh, and says so when it cannot.
+//
+// A view has a `title`, `load(ask, address)` and `render(data, address)`; and a `hint` if it can be searched.
+
+import { here, link, varied } from "./address.js";
+import { Failure, get } from "./api.js";
+import { h, show } from "./dom.js";
+import { duration } from "./format.js";
+import { listenForKeys } from "./keyboard.js";
+import { empty } from "./parts.js";
+import { Poller } from "./poller.js";
+import { switchTheme } from "./theme.js";
+import * as applications from "./views/applications.js";
+import * as conflicts from "./views/conflicts.js";
+import * as explanation from "./views/explanation.js";
+import * as nodes from "./views/nodes.js";
+import * as overview from "./views/overview.js";
+import * as pods from "./views/pods.js";
+import * as queues from "./views/queues.js";
+import * as shadow from "./views/shadow.js";
+
+const REST_MS = 2000;
+const TYPING_MS = 150;
+const VIEWS = new Map(Object.entries({ "": overview, queues, applications, pods, nodes, conflicts, shadow }));
+const MISSING = { title: "Not found", load() { throw new Failure("The dashboard has no such view", true); } };
+
+const page = Object.fromEntries([...document.querySelectorAll("[id]")].map((element) => [element.id, element]));
+const poller = new Poller();
+// `shown` is the address whose figures are on the page, and `at` is when they came.
+const state = { path: undefined, shown: undefined, at: undefined, failure: undefined, lag: 0, shadow: undefined };
+let typing;
+
+function viewAt(path) {
+  if (path[0] === "pods" && path.length === 3) return explanation;
+  return (path.length < 2 && VIEWS.get(path[0] ?? "")) || MISSING;
+}
+
+function follow() {
+  const address = here();
+  const view = viewAt(address.path);
+  const path = link(address.path);
+  clearTimeout(typing);
+  if (path !== state.path) {
+    const title = view.titleAt?.(address) ?? view.title;
+    document.title = `${title} · yk-shim`;
+    page.title.textContent = title;
+    page.finder.hidden = !view.hint;
+    page.search.placeholder = view.hint ?? "";
+    page.view.replaceChildren(h("div.loading", { role: "status" }, h("span", "Loading…")));
+    if (state.path !== undefined) {
+      page.title.focus({ preventScroll: true });
+      scrollTo(0, 0);
+    }
+    Object.assign(state, { path, shown: undefined, failure: undefined });
+  }
+  if (page.search.value !== (address.params.search ?? "")) page.search.value = address.params.search ?? "";
+  page.view.setAttribute("aria-busy", "true");
+  showFrame();
+  poller.start((signal) => refresh(view, address, signal), view.restMs ?? REST_MS);
+}
+
+async function refresh(view, address, signal) {
+  const times = [];
+  const ask = async (path, params = {}) => {
+    const reply = await get(path, params, signal);
+    if (reply.time) times.push(reply.time);
+    return reply;
+  };
+  try {
+    // A process that is no shadow never becomes one.
+    const mode = state.shadow?.shadow === false ? state.shadow : ask(["shadow"], { limit: 1 }).catch(() => state.shadow);
+    const data = await view.load(ask, address);
+    state.shadow = await mode;
+    if (signal.aborted) return;
+    const turned = state.shown && state.shown.params.offset !== address.params.offset;
+    show(page.view, view.render(data, address));
+    if (turned) scrollTo(0, 0);
+    const lag = Math.max(...times) - Math.min(...times);
+    Object.assign(state, { shown: address, at: new Date(), failure: undefined, lag });
+  } catch (error) {
+    if (signal.aborted) return;
+    if (!(error instanceof Failure)) reportError(error);
+    state.failure = error;
+    // Old figures are better than none, but not as the answer to another question.
+    if (error.refused || state.shown !== address) {
+      state.shown = undefined;
+      const advice = error.refused ? h("a", { href: link([]) }, "Go to the overview") : "The page keeps trying.";
+      show(page.view, h("section.card.failed", { key: "failed", role: "alert" }, empty(error.message, advice)));
+    }
+  }
+  page.view.removeAttribute("aria-busy");
+  showFrame();
+}
+
+function showFrame() {
+  const [current = ""] = here().path;
+  const names = [...VIEWS.keys()].filter((name) => name !== "shadow" || state.shadow?.shadow);
+  show(page.tabs, names.map((name) =>
+    h("a", { key: name, href: link(name), "aria-current": name === current && "page" }, VIEWS.get(name).title)));
+  show(page.banner, state.shadow?.shadow && current !== "shadow" && shadow.banner(state.shadow));
+
+  const cutOff = state.failure && !state.failure.refused;
+  const stale = Boolean(cutOff && state.shown);
+  page.view.classList.toggle("stale", stale);
+  show(page.trouble, stale && h("p.notice.warn",
+    h("strong", `${state.failure.message}.`), ` These figures are from ${state.at.toLocaleTimeString()}.`));
+
+  const status = poller.paused ? "Paused" : stale ? "Stale" : cutOff ? "Offline" : state.at ? "Live" : "Loading";
+  page.live.dataset.status = status;
+  page.live.title = poller.paused ? "Resume updates" : "Pause updates";
+  show(page.live, status, status === "Live" && state.lag >= 5e9 && `, up to ${duration(state.lag)} old`);
+}
+
+function onSearch() {
+  history.replaceState(null, "", varied({ search: page.search.value }));
+  follow();
+}
+
+page.search.addEventListener("input", () => {
+  clearTimeout(typing);
+  typing = setTimeout(onSearch, TYPING_MS);
+});
+page.live.addEventListener("click", () => {
+  poller.setPaused(!poller.paused);
+  showFrame();
+});
+page.theme.addEventListener("click", switchTheme);
+page.skip.addEventListener("click", () => page.title.focus());
+addEventListener("hashchange", follow);
+listenForKeys({ ...page, onSearch });
+follow();

@@ -1,0 +1,62 @@
+// Applications.
+
+import { resourceHead } from "../bars.js";
+import { h } from "../dom.js";
+import { count, figure, resourceName, sentence } from "../format.js";
+import { age, applicationLink, card, choices, none, nothing, subject, tag, tally, toolbar, toQueue } from "../parts.js";
+import { pager, table } from "../table.js";
+
+export const title = "Applications";
+export const hint = "Search by id, queue, namespace or user";
+
+const EMPTY = {
+  active: ["No application is active", "One appears with its first pod that has schedulerName: yunikorn."],
+  waiting: ["No application waits", "Every pod of every application has its room."],
+  completed: ["No application has completed", "The scheduler remembers the last 10,000 since it started."],
+  rejected: ["No application was rejected", "One is rejected when no placement rule gives it a queue."],
+};
+const TONES = { Running: "good", Accepted: "warn", Resuming: "warn", Failing: "bad", Failed: "bad", Rejected: "bad" };
+
+export function load(ask, { params: { search, queue, status, sort, offset } }) {
+  return ask(["overview", "applications"], { search, queue, status, sort, offset });
+}
+
+export function render(page, { params }) {
+  const status = params.status?.toLowerCase() || "active";
+  const options = Object.keys(EMPTY).map((each) => [each, sentence(each), page.counts[each]]);
+  const body = page.rows.length
+    ? [list(page, params.sort || "newest"), h("div.card-foot", pager(page))]
+    : nothing(`${status} applications`, ...EMPTY[status]);
+  return [toolbar(choices("Status", "status", status, options)), card(undefined, undefined, body)];
+}
+
+/** Its columns can be sorted if `sorted` is given. */
+export function list({ rows, time }, sorted) {
+  const by = (sort) => sorted && sort;
+  const used = (resource) => ({
+    title: resourceName(resource), head: resourceHead(resource), kind: "number", sort: by(resource),
+    cell: (row) => (row.used[resource] ? figure(resource, row.used[resource]) : none()),
+  });
+  return table("Applications", [
+    { title: "Application", kind: "main", sort: by("name"), cell: name },
+    { title: "Queue", kind: "path", cell: (row) => (row.queue ? toQueue(row.queue) : none()) },
+    { title: "State", kind: "prose", cell: state },
+    { title: "Running", kind: "number", cell: (row) => tally(row.running, applicationLink(row.id, "running")) },
+    { title: "Waiting", kind: "number", sort: by("waiting"), cell: (row) => tally(row.waiting, applicationLink(row.id, "waiting"), "waits") },
+    used("vcore"),
+    used("memory"),
+    { title: "Age", kind: "number", sort: by("newest"), cell: (row) => age(row.submitted, time) },
+  ], rows, (row) => `${row.submitted} ${row.id}`, sorted);
+}
+
+function name(row) {
+  return subject(row.id, applicationLink(row.id), [row.namespace, row.user].filter(Boolean).join(" · "));
+}
+
+function state({ state, gang, message }) {
+  return [
+    tag(state, TONES[state]),
+    gang && tag(gang.started ? `Gang of ${count(gang.size)}` : `Gang, ${count(gang.placed)} of ${count(gang.size)} placed`),
+    message && h("div.below.clamp", { title: message }, sentence(message)),
+  ];
+}

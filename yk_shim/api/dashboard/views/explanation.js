@@ -1,0 +1,93 @@
+// One pod: what blocks it, what would let it run, and where its application and queue came from.
+
+import { bar, ranking } from "../bars.js";
+import { h } from "../dom.js";
+import { count, moment, plural, quantity, sentence } from "../format.js";
+import { amounts, applicationLink, card, none, podLink, sources, subject, tag, toNode, toQueue } from "../parts.js";
+import { table } from "../table.js";
+import { TONES } from "./pods.js";
+
+export const titleAt = ({ path: [, namespace, name] }) => `${namespace}/${name}`;
+// An explanation rehearses its remedy, which takes the scheduler's time.
+export const restMs = 10_000;
+
+const BLOCKERS = { queue: "Queue limit", user: "User limit", group: "Group limit", nodes: "Nodes", gang: "Gang", pod: "The pod" };
+const PODS_SHOWN = 12;
+
+export const load = (ask, { path: [, namespace, name] }) => ask(["explain", namespace, name]);
+
+export function render(pod) {
+  const story = [
+    pod.blockers?.length > 0 && card("What blocks it", undefined, pod.blockers.map(blocker)),
+    pod.remedy && remedy(pod.remedy),
+    pod.room && room(pod.room),
+  ].filter(Boolean);
+  return [
+    verdict(pod),
+    h("div.columns.explained", { class: !story.length && "plain" },
+      story.length > 0 && h("div.stack", story),
+      h("div.stack", { key: "origins" },
+        pod.place && place(pod.place),
+        origin("Application", pod.application, (id) => h("a", { href: applicationLink(id) }, id)),
+        origin("Queue", pod.queue, (path) => path, pod.placement))),
+  ];
+}
+
+function verdict(pod) {
+  const fact = (name, value) => value && h("div", { key: name }, h("dt", name), h("dd", value));
+  return h("section.card.verdict", { "aria-label": "Summary" },
+    h("p.lead", tag(sentence(pod.state), TONES[pod.state] ?? "warn"), h("span", sentence(pod.message))),
+    h("dl", fact("Since", moment(pod.since)), fact("Request", amounts(pod.request)), fact("User", pod.user),
+      fact("Node", pod.node && toNode(pod.node))));
+}
+
+function blocker({ kind, message, queue, resource, needed = 0, used = 0, max = 0, nodes, causes = [] }) {
+  const entry = (swatch, name, amount) => h("li", h("span.swatch", { class: swatch }), name, h("b", quantity(resource, amount)));
+  return h("div.card-body.blocker",
+    h("h3", BLOCKERS[kind], queue && toQueue(queue)),
+    h("p", sentence(message)),
+    resource && [
+      bar(resource, { used, needed, max }),
+      h("ul.legend", entry(used > 0 && used >= max ? "full" : "used", "Used", used), entry("needed", "Needed", needed), entry("guaranteed", "Max", max)),
+    ],
+    causes.length > 0 && ranking(causes.map((each) => ({ label: sentence(each.cause), number: each.nodes })), nodes));
+}
+
+function remedy({ changes, rehearsed, message }) {
+  const change = ({ message, pods = [] }) =>
+    h("li", sentence(message), pods.length > 0 && h("div.pods",
+      pods.slice(0, PODS_SHOWN).map((pod) => h("a", { href: podLink(...pod.split("/")) }, pod)),
+      pods.length > PODS_SHOWN && h("span.muted", `and ${count(pods.length - PODS_SHOWN)} more`)));
+  return card("What would let it run", rehearsed && tag("Rehearsed", "good"),
+    h("div.card-body.remedy", changes.length > 0 && h("ol", changes.map(change)), h("p.muted", sentence(message))));
+}
+
+function room({ message, holders, more }) {
+  const holder = ({ application, namespace, user }) => application
+    ? subject(application, applicationLink(application, "running"), [namespace, user].filter(Boolean).join(" · "))
+    : [h("span.name", "Other schedulers’ pods"), h("div.below", namespace)];
+  return card("Who holds the room", undefined,
+    h("p.card-body.muted", sentence(message)),
+    holders.length > 0 && table("Holders", [
+      { title: "Application", kind: "main", cell: holder },
+      { title: "Queue", kind: "path", cell: (row) => (row.queue ? toQueue(row.queue) : none()) },
+      { title: "Holds", kind: "request", cell: (row) => amounts(row.holds) },
+      { title: "Pods", kind: "number", cell: (row) => count(row.pods) },
+    ], holders, (row) => `${row.namespace}/${row.application}`),
+    more && h("div.card-foot", `and ${plural(more, "more holder")}`));
+}
+
+function place({ position, waiting, message }) {
+  return card("Place in line", undefined, h("div.card-body",
+    h("p.place", h("b", count(position)), ` of ${count(waiting)}`), h("p.muted", sentence(message))));
+}
+
+function origin(title, { value, message, sources: stated = [] }, shown, placement) {
+  return card(title, undefined,
+    h("div.card-body.origin",
+      value && h("p.name", shown(value)), h("p.muted", sentence(message)), stated.length > 0 && sources(stated)),
+    placement && h("div.card-body.origin",
+      h("h3", placement.rule ? `Placed by rule ${placement.rule}` : "Placement", placement.queue && toQueue(placement.queue)),
+      h("p.muted", sentence(placement.message)),
+      placement.passedOver?.length > 0 && h("ul.passed", placement.passedOver.map((why) => h("li", sentence(why))))));
+}

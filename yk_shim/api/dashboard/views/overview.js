@@ -1,0 +1,98 @@
+// The first screen: how full the cluster is, who uses it, and what waits. With a search, the matches of every kind.
+
+import { link } from "../address.js";
+import { bar, ranking, shownResources } from "../bars.js";
+import { h } from "../dom.js";
+import { count, duration, figure, percent, plural, resourceName, unit } from "../format.js";
+import { card, empty, more, nothing } from "../parts.js";
+import * as applications from "./applications.js";
+import * as conflicts from "./conflicts.js";
+import * as nodes from "./nodes.js";
+import * as pods from "./pods.js";
+import * as queues from "./queues.js";
+
+export const title = "Overview";
+export const hint = "Search everything";
+const QUEUE_ROWS = 12;
+const ROWS = 5;
+
+export async function load(ask, { params: { search, closed } }) {
+  const wanted = {
+    queues: { limit: QUEUE_ROWS, closed: search ? "" : closed },
+    pods: { limit: ROWS, status: search ? "all" : "" },
+    nodes: { limit: search ? ROWS : 0 },
+    conflicts: { limit: search ? ROWS : 3 },
+    ...(search && { applications: { limit: ROWS } }),
+  };
+  const pages = Object.entries(wanted).map(async ([kind, params]) => [kind, await ask(["overview", kind], { search, ...params })]);
+  return Object.fromEntries(await Promise.all(pages));
+}
+
+export function render(pages, { params: { search } }) {
+  if (search) return matches(pages, search);
+  const [root] = pages.queues.rows;
+  const waiting = pages.pods;
+  return [
+    h("div.tiles", shownResources(root.max).map((resource) => usage(resource, pages.nodes)), counts(pages, root)),
+    h("div.columns",
+      card("Queues", more(`All ${count(pages.queues.total)}`, link("queues")),
+        queues.tree(pages.queues.rows, root.max), h("div.card-foot", queues.legend())),
+      h("div.stack", reasons(waiting.counts), owners(pages.conflicts))),
+    waiting.rows.length > 0 && card("Waiting longest", more(`All ${count(waiting.total)}`, link("pods")), pods.list(waiting)),
+  ];
+}
+
+function tile(label, href, value, ...below) {
+  return h("a.tile", { key: label, href }, h("span.label", label), h("span.value", value), below);
+}
+
+function usage(resource, { used: { [resource]: used = 0 }, capacity: { [resource]: max = 0 } }) {
+  const detail = h("span.detail", `${figure(resource, used)} of ${figure(resource, max)} ${unit(resource)}`);
+  const href = link("nodes", { sort: unit(resource) && resource });
+  return tile(resourceName(resource), href, [max ? percent(used, max) : "–", detail], bar(resource, { used, max }));
+}
+
+function counts({ pods: { counts, rows, time }, nodes: { total, cordoned } }, root) {
+  const note = (text) => h("span.detail", text);
+  const placed = root.runningApplications;
+  return [
+    tile("Nodes", link("nodes"), count(total), note(cordoned ? `${count(cordoned)} cordoned` : "none cordoned")),
+    tile("Running pods", link("pods", { status: "running" }), count(counts.running), note(`in ${plural(placed, "application")}`)),
+    tile("Waiting pods", link("pods"), h("span", { class: counts.waiting > 0 && "waits" }, count(counts.waiting)),
+      note(rows.length ? `the oldest for ${duration(time - rows[0].since)}` : "nothing is held up")),
+  ];
+}
+
+function reasons(counts) {
+  const entries = [...pods.REASONS]
+    .map(([status, label]) => ({ label, number: counts[status], href: link("pods", { status }) }))
+    .filter(({ number }) => number)
+    .sort((one, other) => other.number - one.number);
+  const ended = ["rejected", "preempted"].filter((status) => counts[status])
+    .map((status) => h("a", { href: link("pods", { status }) }, `${count(counts[status])} ${status}`));
+  return card("Why pods wait", undefined,
+    entries.length ? h("div.card-body", ranking(entries, counts.waiting)) : empty("No pod is waiting"),
+    ended.length > 0 && h("div.card-foot.ended", "Lately", ended));
+}
+
+function owners({ rows, total }) {
+  const owner = ({ namespace, ownerKind, ownerName, running, waiting, rejected }) =>
+    h("li", h("a", { href: link("conflicts", { search: `${namespace}/${ownerKind}/${ownerName}` }) },
+      h("span", h("span.name", ownerName), h("span.below", `${ownerKind} in ${namespace}`)),
+      h("span.muted", plural(running + waiting + rejected, "pod"))));
+  return card("Metadata conflicts", total > 0 && more(`All ${count(total)}`, link("conflicts")),
+    total ? h("ul.brief", rows.map(owner)) : empty("No conflicts"));
+}
+
+function matches(pages, search) {
+  const lists = [
+    ["pods", pods.title, pods.list, { status: "all" }],
+    ["applications", applications.title, applications.list],
+    ["queues", queues.title, ({ rows }) => queues.tree(rows, rows[0].max)],
+    ["nodes", nodes.title, nodes.list],
+    ["conflicts", conflicts.title, conflicts.list],
+  ].filter(([kind]) => pages[kind].rows.length);
+  if (!lists.length) return card(undefined, undefined, nothing("pods, applications, queues or nodes"));
+  return lists.map(([kind, name, list, params]) =>
+    card(name, more(`All ${count(pages[kind].total)}`, link(kind, { search, ...params })), list(pages[kind])));
+}

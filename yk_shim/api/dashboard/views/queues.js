@@ -1,0 +1,84 @@
+// The queue tree.
+
+import { here, link, varied } from "../address.js";
+import { bar, resourceChoice, resourceHead, shownResources } from "../bars.js";
+import { h } from "../dom.js";
+import { count, figure, resourceName } from "../format.js";
+import { card, none, nothing, tag, tally, toolbar } from "../parts.js";
+import { pager, table } from "../table.js";
+
+export const title = "Queues";
+export const hint = "Search by path";
+const ROWS = 100;
+
+export async function load(ask, { params: { search, queue, closed, offset } }) {
+  const [page, top] = await Promise.all([
+    ask(["overview", "queues"], { search, queue, offset, closed: search ? "" : closed, limit: ROWS }),
+    ask(["overview", "queues"], { closed: "root" }),
+  ]);
+  return { page, capacity: top.rows[0].max };
+}
+
+export function render({ page, capacity }) {
+  const body = page.rows.length
+    ? [tree(page.rows, capacity, { applications: true }), h("div.card-foot", legend(), pager(page, ROWS))]
+    : nothing("queues");
+  return [toolbar(resourceChoice(capacity)), card(undefined, undefined, body)];
+}
+
+export function tree(rows, capacity, { applications = false } = {}) {
+  const pods = (row, status) => link("pods", { queue: row.depth ? row.path : "", status });
+  return h("div.tree", table("Queues", [
+    { title: "Queue", kind: "main", cell: name },
+    ...shownResources(capacity).map(resourceColumn),
+    applications && { title: "Applications", kind: "number", cell: applicationCount },
+    { title: "Running", head: twoLines("Pods", "running"), kind: "number", cell: (row) => tally(row.used.pods, pods(row, "running")) },
+    { title: "Waiting", head: twoLines("Pods", "waiting"), kind: "number", cell: (row) => tally(row.pending.pods, pods(row), "waits") },
+  ], rows, (row) => row.path));
+}
+
+export function legend() {
+  const entry = (kind, text) => h("li", h("span.swatch", { class: kind }), text);
+  return h("ul.legend", entry("used", "Used"), entry("borrowed", "Above its guarantee"), entry("full", "At its max"),
+    entry("guaranteed", "Guarantee"), h("li", "(Inherited max)"));
+}
+
+const twoLines = (first, second) => [h("div", first), h("div.figures", second)];
+
+function name(row) {
+  return h("div.branch", { style: { "--depth": row.depth } },
+    row.children && !here().params.search ? fold(row) : h("span.fold"),
+    h("a.name", { href: link("applications", { queue: row.path }), title: row.path, class: row.children > 0 && "parent" },
+      row.path.split(".").pop()),
+    row.draining && tag("draining", "warn", "No longer in queues.yaml; it goes when it is empty"),
+    row.dynamic && !row.draining && tag("dynamic", "", "Made by a placement rule"));
+}
+
+function fold({ path }) {
+  const closed = new Set(here().params.closed?.split(",").filter(Boolean));
+  const open = !closed.delete(path);
+  if (open) closed.add(path);
+  const href = varied({ closed: [...closed].join(","), offset: here().params.offset });
+  return h("a.fold", { href, "aria-expanded": String(open), "aria-label": `${open ? "Collapse" : "Expand"} ${path}` });
+}
+
+function resourceColumn(resource) {
+  const cell = (row) => {
+    const [used = 0, guaranteed = 0, max = 0] = [row.used, row.guaranteed, row.ceiling].map((each) => each[resource]);
+    const own = row.max[resource];
+    return [
+      h("div.figures",
+        h(used ? "b" : "span.faint", figure(resource, used)),
+        guaranteed ? h("span", figure(resource, guaranteed)) : none(),
+        own === undefined ? h("span.faint", `(${figure(resource, max)})`) : h("span", figure(resource, own))),
+      bar(resource, { used, guaranteed, max }),
+    ];
+  };
+  const head = [h("div", resourceHead(resource)), h("div.figures", ["used", "guaranteed", "max"].map((word) => h("span", word)))];
+  return { title: resourceName(resource), head, kind: "gauge", cell };
+}
+
+function applicationCount(row) {
+  const running = tally(row.runningApplications, link("applications", { queue: row.path }));
+  return [running, row.maxApplications && h("span.muted", ` of ${count(row.maxApplications)}`)];
+}
