@@ -24,6 +24,14 @@ class QueueFigures(NamedTuple):
     containers: tuple[tuple[str, int], ...]
 
 
+class ShadowFigures(NamedTuple):
+    """`findings` is by kind and cause, and `binds` by outcome."""
+
+    findings: Mapping[tuple[str, str], int]
+    open: int
+    binds: Mapping[str, int]
+
+
 @dataclass(frozen=True)
 class Census:
     """What takes a walk over queues, applications, pods or nodes to find out."""
@@ -68,3 +76,5 @@ class Status:
     counts: Mapping[str, int] = field(default_factory=dict)
     latencies: Mapping[str, Latencies] = field(default_factory=dict)
     census: Census = Census()
+    # Set in shadow mode.
+    shadow: ShadowFigures | None = None

@@ -25,12 +25,17 @@ class Exposition(Collector):
     def collect(self) -> Iterator[Metric]:
         status = self._status()
         yield from own_metrics(status)
-        if not status.standby:  # Dashboards made for YuniKorn expect one scheduler.
+        if _speaks_for_cluster(status):
             yield from scheduler_metrics(status)
 
     def render(self) -> bytes:
         status = self._status()
-        if status.standby:
+        if not _speaks_for_cluster(status):
             return generate_latest(self._registry)
         queues = self._queues.render(status.census.queues, status.counts.get("Rejected", 0))
         return generate_latest(self._registry) + queues.encode()
+
+
+def _speaks_for_cluster(status: Status) -> bool:
+    """Dashboards made for YuniKorn expect one scheduler."""
+    return not status.standby and status.shadow is None

@@ -30,3 +30,10 @@ def own_metrics(status: Status) -> Iterator[Metric]:
         "yk_shim_drift", "Changes that a watch missed and an audit found.", ["resource", "change"], status.drift
     )
     yield gauge("yk_shim_accounts_valid", "0 once a total differs from its pods.", [], {(): status.accounts_valid})
+    yield gauge("yk_shim_shadow", "1 in shadow mode.", [], {(): status.shadow is not None})
+    if shadow := status.shadow:
+        yield counter(
+            "yk_shim_shadow_findings", "Pods that we would treat otherwise.", ["kind", "cause"], shadow.findings
+        )
+        yield gauge("yk_shim_shadow_findings_open", "Pods that wait, and that we would run.", [], {(): shadow.open})
+        yield counter("yk_shim_shadow_binds", "Binds of the other scheduler.", ["outcome"], shadow.binds)

@@ -1,0 +1,199 @@
+"""Judging the other scheduler's binds.
+
+Pods come in order on one watch, so the state just before a bind is exact as far as pods go. Nodes, claims and the
+configuration come on others, early or late. So an objection waits for a moment, and becomes a finding only if it
+holds under every version of those that the other scheduler can have seen.
+"""
+
+import dataclasses
+import math
+from collections import deque
+from dataclasses import dataclass
+
+from yk_shim.core.account import Account
+from yk_shim.core.records import Task
+from yk_shim.core.state import State
+from yk_shim.engine.shadow.findings import Cause, Findings, Subject, subject_of
+from yk_shim.engine.shadow.following import FollowedPods
+from yk_shim.engine.shadow.hindsight import DECISION_SECONDS, DECISION_SECONDS_WITH_VOLUMES, Hindsight, Released
+from yk_shim.engine.shadow.objections import name_of, refusing_accounts, refusing_filters
+from yk_shim.engine.shadow.passive import WouldReject
+from yk_shim.engine.shadow.whole_gang import places_for_rest
+from yk_shim.engine.surroundings import Surroundings
+from yk_shim.fit.filters import pod_affinity, topology_spread
+from yk_shim.fit.node import NodeRecord, Resident
+from yk_shim.fit.pretence import Pretence
+from yk_shim.model.objects import Pod
+from yk_shim.model.requests import effective_request
+from yk_shim.model.resources import Resources, add
+
+Objection = tuple[Cause, str]
+
+# A pod that leaves can turn these against a node; one whose bind was overtaken, back in its favour.
+_RELATIVE = (topology_spread, pod_affinity)
+
+
+@dataclass(frozen=True, slots=True)
+class _Suspicion:
+    """A bind, and the state just before it. It was decided no earlier than `since`."""
+
+    subject: Subject
+    pod: Pod
+    request: Resources
+    at: float
+    since: float
+    # None if we had not seen the node.
+    filters: dict[object, str] | None
+    neighbours: dict[str, Resident]
+    # Each account that had no room, a copy of it, and whether the application lacked one of its slots.
+    accounts: list[tuple[Account, Account, bool]]
+    released: int
+    hold: Objection | None
+
+
+class Binds:
+    def __init__(
+        self, state: State, surroundings: Surroundings, pods: FollowedPods, findings: Findings, settle: float
+    ) -> None:
+        """An objection waits for `settle` seconds, which is how far apart two watches are taken to be at most."""
+        self._state, self._nodes, self._surroundings, self._pods = state, state.nodes, surroundings, pods
+        self._findings, self._settle = findings, settle
+        self.hindsight = Hindsight(state)
+        # By UID, of the waiting pods that came after the start.
+        self.first_seen: dict[str, float] = {}
+        self._suspicions: deque[_Suspicion] = deque()
+        self._blind_until = -math.inf
+
+    @property
+    def next_deadline(self) -> float | None:
+        return self._suspicions[0].at + self._settle if self._suspicions else None
+
+    def lose_sight(self, now: float) -> None:
+        self._blind_until = now + self._settle
+        self._findings.inconclusive += len(self._suspicions)
+        self._suspicions.clear()
+
+    def judge(self, task: Task, name: str, now: float) -> None:
+        """Just before the task is counted on that node."""
+        pod, app, node = task.pod, task.app, self._nodes.by_name.get(name)
+        if now < self._blind_until or task.ref.namespace not in self._surroundings.namespaces:
+            self._findings.inconclusive += 1
+            return
+        longest = DECISION_SECONDS_WITH_VOLUMES if pod.uses_storage else DECISION_SECONDS
+        since = max(self.first_seen.get(task.ref.uid, -math.inf) - self._settle, now - longest)
+        request = effective_request(pod)
+        filters = refusing_filters(self._nodes, pod, request, node) if node and node.object else None
+        accounts, hold = [], None
+        if not self._replaces_placeholder(task, since):  # Else its room was granted to the placeholder.
+            hold = self._hold_of(task)
+            for account in refusing_accounts(app, request) if app else ():
+                copy = dataclasses.replace(account, used=dict(account.used))
+                accounts.append((account, copy, app is not None and account not in app.counted_in))
+        if filters == {} and not accounts and not hold:
+            self._findings.judged += 1
+            return
+        residents, released = node.residents if node else {}, self.hindsight.released
+        dismissed = self._pods.intake.placeholders.dismissed
+        neighbours = {uid: each for uid, each in residents.items() if uid not in dismissed}
+        self._suspicions.append(
+            _Suspicion(subject_of(task, name), pod, request, now, since, filters, neighbours, accounts, released, hold)
+        )
+
+    def conclude(self, now: float, most: int) -> None:
+        for _ in range(most):
+            if (due := self.next_deadline) is None or now < due:
+                return
+            case = self._suspicions.popleft()
+            recent = self.hindsight.placeholders.since(None, case.at)
+            # A scheduler may use a placeholder's room before the deletion shows.
+            released = [each for each in recent if each.number > case.released and each.allocated_at <= case.at]
+            parts = self._upheld_hold(case), self._upheld_filters(case, released), self._upheld_limits(case, released)
+            if objections := [each for part in parts for each in part or ()]:
+                self._findings.bound(case.subject, case.at, objections)
+            if objections or None not in parts:
+                self._findings.judged += 1
+            else:
+                self._findings.inconclusive += 1
+
+    def _replaces_placeholder(self, task: Task, since: float) -> bool:
+        gang = task.app.gang if task.app else None
+        if gang is None or task not in gang.members or task.group not in gang.groups:
+            return False
+        released = self.hindsight.placeholders.since((gang.app.id, task.group), since)
+        return bool(released) or (gang.started and any(each.node for each in gang.placeholders[task.group]))
+
+    def _hold_of(self, task: Task) -> Objection | None:
+        if isinstance(task.reason, WouldReject):
+            return "rejected", task.reason.message
+        if task.app is None:
+            obstacle = self._surroundings.obstacle(task.pod)
+            return ("held", f"we would have held it: {obstacle[1].message}") if obstacle else None
+        gang = task.app.gang
+        if gang is None or gang.started or not gang.definition.hard or task not in gang.members:
+            return None
+        # A gang from before our start may have had its placeholders.
+        if task.ref.uid in self.first_seen and places_for_rest(self._nodes, gang, self._surroundings.settings) is None:
+            return "gang", f"we would have held it, as there is no room for all {gang.size} pods of its Hard gang"
+        return None
+
+    def _upheld_hold(self, case: _Suspicion) -> list[Objection] | None:
+        """Like the two below, None if there is no telling."""
+        if case.hold is None:
+            return []
+        cause, hindsight = case.hold[0], self.hindsight
+        if cause == "held":
+            return [case.hold] if self._surroundings.obstacle(case.pod) else []
+        nodes_changed = cause == "gang" and hindsight.topology_changed >= case.at - self._settle
+        return None if nodes_changed or hindsight.limits.since(None, case.since) else [case.hold]
+
+    def _upheld_filters(self, case: _Suspicion, released: list[Released]) -> list[Objection] | None:
+        nodes, name, hindsight = self._nodes, case.subject.node, self.hindsight
+        node = nodes.by_name.get(name)
+        if case.filters == {}:
+            return []
+        if node is None or (current := node.object) is None:
+            return None
+        refusals = case.filters
+        with Pretence(nodes) as pretence:
+            if case.subject.pod.uid in nodes.residents:
+                pretence.remove(case.subject.pod.uid)
+            by_now = refusing_filters(nodes, case.pod, case.request, node)
+            self._rewind(pretence, node, case, released)
+            for version in (*hindsight.nodes.since(name, case.since), current):
+                nodes.set_node(version)
+                found = refusing_filters(nodes, case.pod, case.request, node)
+                refusals = found if refusals is None else {rule: refusals[rule] for rule in refusals if rule in found}
+        firm = {rule: cause for rule, cause in (refusals or {}).items() if rule not in _RELATIVE or rule in by_now}
+        moved = max(hindsight.topology_changed, hindsight.neighbours_changed.get(case.subject.pod.namespace, -math.inf))
+        sure = [rule for rule in firm if rule not in _RELATIVE or moved < case.at - self._settle]
+        if firm and not sure:
+            return None
+        return [("filter", f"the filter {name_of(rule)} refuses that node ({firm[rule]})") for rule in sure]
+
+    def _rewind(self, pretence: Pretence, node: NodeRecord, case: _Suspicion, released: list[Released]) -> None:
+        """Give the node the pods that it had at the bind, but for placeholders that have been let go."""
+        spent = {each.uid for each in released}
+        kept = {uid: each for uid, each in case.neighbours.items() if uid not in spent}
+        for uid in [uid for uid in node.residents if uid not in kept]:
+            pretence.remove(uid)
+        for uid, resident in kept.items():
+            if uid not in self._nodes.residents:
+                pretence.add(resident.pod, resident.request, node)
+
+    def _upheld_limits(self, case: _Suspicion, released: list[Released]) -> list[Objection]:
+        others = self.hindsight.limits.since(None, case.since) if case.accounts else []
+        if others:
+            others.append(self.hindsight.limits_now())
+        objections: list[Objection] = []
+        for account, then, needs_slot in case.accounts:
+            freed = [each for each in released if account in each.accounts]
+            for each in freed:
+                add(then.used, each.request, -1)
+            then.applications -= len({each.app_id for each in freed})
+            limits = (each.get(str(account), ({}, 0)) for each in others)
+            versions = [then, *(dataclasses.replace(then, max=most, max_applications=apps) for most, apps in limits)]
+            if (resource := then.lacks(case.request)) and all(each.lacks(case.request) for each in versions):
+                objections.append(("quota", then.over_quota(case.request, resource).message))
+            elif needs_slot and not any(each.has_slot for each in versions):
+                objections.append(("max-applications", then.too_many_applications().message))
+        return objections

@@ -1,0 +1,91 @@
+"""What has changed lately. The other scheduler may have decided before a change that we saw before its bind."""
+
+import math
+from collections import deque
+from collections.abc import Hashable
+from typing import Generic, NamedTuple, TypeVar
+
+from yk_shim.core.account import Account
+from yk_shim.core.records import Task
+from yk_shim.core.state import State, app_of
+from yk_shim.model.objects import Node
+from yk_shim.model.resources import Resources
+
+T = TypeVar("T")
+
+# How long a bind can follow its decision: the time for victims to end, and the time for volumes to be made.
+DECISION_SECONDS, DECISION_SECONDS_WITH_VOLUMES = 60.0, 600.0
+
+# The max and the `maxapplications` of each account that has one.
+Limits = dict[str, tuple[Resources, int]]
+
+
+class Recent(Generic[T]):
+    """Values by key, each for as long as a bind may depend on it."""
+
+    def __init__(self) -> None:
+        self._by_key: dict[Hashable, deque[tuple[float, T]]] = {}
+        self._order: deque[tuple[float, Hashable]] = deque()
+
+    def add(self, key: Hashable, now: float, value: T) -> None:
+        self._by_key.setdefault(key, deque()).append((now, value))
+        self._order.append((now, key))
+        while self._order[0][0] < now - DECISION_SECONDS_WITH_VOLUMES - DECISION_SECONDS:
+            _, old = self._order.popleft()
+            self._by_key[old].popleft()
+            if not self._by_key[old]:
+                del self._by_key[old]
+
+    def since(self, key: Hashable, start: float) -> list[T]:
+        """Newest first."""
+        found = []
+        for time, value in reversed(self._by_key.get(key, deque())):
+            if time < start:
+                break
+            found.append(value)
+        return found
+
+
+class Released(NamedTuple):
+    """A placeholder that held room. `number` counts them."""
+
+    number: int
+    uid: str
+    app_id: str
+    request: Resources
+    accounts: tuple[Account, ...]
+    allocated_at: float
+
+
+class Hindsight:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        # What was in force before each change: by node, and for all accounts under the key None.
+        self.nodes: Recent[Node] = Recent()
+        self.limits: Recent[Limits] = Recent()
+        # Under None, and under the application's id with the group.
+        self.placeholders: Recent[Released] = Recent()
+        self.released = 0
+        # When a node last came, went or changed; and, by namespace, when a bound pod last did.
+        self.topology_changed = -math.inf
+        self.neighbours_changed: dict[str, float] = {}
+
+    def node_changed(self, name: str, old: Node | None, now: float) -> None:
+        self.topology_changed = now
+        if old is not None:
+            self.nodes.add(name, now, old)
+
+    def rules_change(self, now: float) -> None:
+        """Just before the configuration or a namespace's annotations do."""
+        self.limits.add(None, now, self.limits_now())
+
+    def limits_now(self) -> Limits:
+        accounts = (each for queue in self._state.queues for each in (queue.account, *queue.limit_accounts.values()))
+        return {str(each): (each.max, each.max_applications) for each in accounts if each.max or each.max_applications}
+
+    def placeholder_leaves(self, task: Task, now: float) -> None:
+        app = app_of(task)
+        self.released += 1
+        released = Released(self.released, task.ref.uid, app.id, task.request, app.accounts, task.allocated_at)
+        for key in (None, (app.id, task.group)):
+            self.placeholders.add(key, now, released)

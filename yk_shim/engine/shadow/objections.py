@@ -1,0 +1,43 @@
+"""Asking the engine's filters and accounts about one pod on one node."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from yk_shim.core.account import Account
+from yk_shim.core.records import Application
+from yk_shim.fit import rules
+from yk_shim.fit.filters import resources
+from yk_shim.fit.node import NodeRecord
+from yk_shim.fit.nodes import Nodes
+from yk_shim.model.objects import Pod
+from yk_shim.model.resources import Resources
+
+
+def refusing_accounts(app: Application, request: Resources) -> list[Account]:
+    return [account for account in app.accounts if account.lacks(request) or not app.has_slot_in(account)]
+
+
+def refusing_filters(nodes: Nodes, pod: Pod, request: Resources, node: NodeRecord) -> dict[object, str]:
+    """Each filter's module, with its words for the node. Reservations are left out: they are a choice, not a rule."""
+    shape, refusals = nodes.shape_of(pod, request), dict[object, str]()
+    if rules.passing(nodes.scene, shape, nodes.table.free)[node.row]:
+        return refusals
+
+    def verdicts() -> Iterator[tuple[object, str, bool]]:
+        for rule in rules.STATIC_FILTERS:
+            yield rule, rule.CAUSE, rule.passing(nodes.table, shape)[node.row]
+        for cause, short in resources.causes(np.arange(len(nodes.table.present)) == node.row, nodes.table, shape):
+            yield resources, cause, not short[node.row]
+        for place, need in shape.needs:
+            for cause, passed in rules.FILTERS[place].check(nodes.scene, shape, need):
+                yield rules.FILTERS[place], cause, passed[node.row]
+
+    for rule, cause, passes in verdicts():
+        if not passes:
+            refusals.setdefault(rule, cause)
+    return refusals
+
+
+def name_of(rule: object) -> str:
+    return str(vars(rule)["__name__"]).rpartition(".")[2].replace("_", "-")

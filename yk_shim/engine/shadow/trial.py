@@ -1,0 +1,148 @@
+"""Which waiting pods we would run now, all together. It charges the real nodes and accounts, and takes it back."""
+
+from collections.abc import Container, Iterable, Iterator
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from yk_shim.config.settings import Settings
+from yk_shim.core.gang.replacement import placeholder_for
+from yk_shim.core.queues.order import application_rank, queue_rank
+from yk_shim.core.records import Application, Line, Task
+from yk_shim.core.state import State, app_of
+from yk_shim.engine.shadow.objections import refusing_accounts
+from yk_shim.engine.shadow.whole_gang import places_for_rest
+from yk_shim.fit.filters.reservations import closed_rows
+from yk_shim.fit.node import NodeRecord
+from yk_shim.fit.pretence import Pretence
+from yk_shim.fit.shape import Shape
+from yk_shim.fit.volumes.catalog import key_of
+from yk_shim.fit.volumes.choosing import choose_volumes
+from yk_shim.fit.volumes.wants import unbound_claims, want_of
+from yk_shim.model.gangs import outgrows
+from yk_shim.model.resources import add
+
+# A trial is one piece of work, of about 0.1 ms a pod.
+MOST_PLACED = 500
+
+
+class Trial:
+    """For one use. `work` counts the pods that it tried."""
+
+    def __init__(self, state: State, settings: Settings, strays: Container[str]) -> None:
+        self._state, self._nodes, self._settings, self._strays = state, state.nodes, settings, strays
+        self._storage = state.nodes.scene.storage
+        self._pretence, self._undo = Pretence(state.nodes), ExitStack()
+        self._tried: set[object] = set()
+        self._placed: dict[Task, str] = {}
+        self.work = 0
+
+    def run(self, first: Iterable[Task]) -> dict[Task, str]:
+        """The node of each pod. `first` keep the room of an earlier trial, as they would have had we scheduled."""
+        state = self._state
+        lines = [line for line in state.backlog.lines.values() if line.parked_on is None and line.gang is None]
+        gangs = [app.gang for app in state.applications.values() if app.gang and app.gang.waiting]
+        heads = [*(line.head for line in lines), *(next(iter(gang.waiting)) for gang in gangs)]
+        served = dict.fromkeys(task for line in lines if line.shape.needs for task in self._being_served(line))
+        heads.sort(key=self._turn)
+        with self._pretence, self._undo:
+            for task in (*served, *first):
+                self._try(task)
+            for head in heads:
+                for task in _in_order(head.cohort.line) if head.cohort else [head]:
+                    if len(self._placed) >= MOST_PLACED + len(served) or not self._try(task):
+                        break
+        return {task: node for task, node in self._placed.items() if not self._awaits_volume(task)}
+
+    def _try(self, task: Task) -> bool:
+        """False if the pods behind it in its line could not run either."""
+        gang = task.app.gang if task.app else None
+        if gang is not None and task in gang.waiting:
+            self._try_gang(app_of(task))
+        elif task.cohort and task not in self._tried and task.ref.uid not in self._strays:
+            self._tried.add(task)
+            # A gang that we took for given up has placeholders again.
+            if not (gang and (gang.cohorts or gang.placeholders.get(task.group))):
+                return self._try_pod(task)
+        return True
+
+    def _try_pod(self, task: Task) -> bool:
+        self.work += 1
+        app, shape = app_of(task), self._nodes.shape_of(task.pod, task.request)
+        if refusing := refusing_accounts(app, task.request):
+            # A later application may have the slot that this one lacks.
+            return not any(account.lacks(task.request) for account in refusing) and self.work < 4 * MOST_PLACED
+        node = self._nodes.choose(shape, task.pod)
+        if node is None or self._may_be_reserved(shape) or not self._take_volumes(task, node):
+            return False
+        self._charge(app, task, node)
+        self._placed[task] = node.name
+        return True
+
+    def _try_gang(self, app: Application) -> None:
+        gang = app.gang
+        if gang is None or gang in self._tried or not gang.members:
+            return
+        self._tried.add(gang)
+        self.work += gang.size
+        rest = [] if gang.started else places_for_rest(self._nodes, gang, self._settings)
+        if rest is None or any(self._may_be_reserved(self._nodes.shape_of(t.pod, t.request)) for t, _ in rest[:1]):
+            return
+        spares = {name: {task: None for task in tasks if task.node} for name, tasks in gang.placeholders.items()}
+        for stand_in, node in rest:
+            stand_in.node, spares[stand_in.group][stand_in] = node.name, None
+            self._charge(app, stand_in, node)
+        for member in gang.waiting:
+            if member in gang.members and spares.get(member.group):
+                fits = not outgrows(member.request, gang.groups[member.group])
+                if fits and (taken := placeholder_for(self._nodes, member, spares[member.group])):
+                    del spares[member.group][taken]
+                    self._placed[member] = taken.node
+
+    def _charge(self, app: Application, task: Task, node: NodeRecord) -> None:
+        self._pretence.add(task.pod, task.request, node)
+        for account in app.accounts:
+            add(account.used, task.request)
+            self._undo.callback(add, account.used, task.request, -1)
+            if account not in app.counted_in:
+                self._undo.callback(setattr, account, "applications", account.applications)
+                account.applications += 1
+        self._undo.callback(setattr, app, "counted_in", app.counted_in)
+        app.counted_in = app.accounts
+
+    def _take_volumes(self, task: Task, node: NodeRecord) -> bool:
+        choices = choose_volumes(self._storage, task.pod, node.object) if task.pod.uses_storage and node.object else []
+        for choice in choices or ():
+            if key_of(choice.claim) not in self._storage.assumed:
+                self._storage.assume(choice)
+                self._undo.callback(self._storage.unassume, key_of(choice.claim))
+        return choices is not None
+
+    def _may_be_reserved(self, shape: Shape) -> bool:
+        """Which node is kept for a large pod is a free choice, so the other scheduler may keep these."""
+        nodes = self._nodes
+        closed = closed_rows(nodes.reserved, shape)
+        if not closed or np.count_nonzero(fitting := nodes.fitting(shape)) > len(closed):
+            return False
+        holders = {holder for node, holder in nodes.reserved.items() if node.row in closed}
+        return not (fitting & ~np.logical_or.reduce([nodes.could_hold(holder) for holder in holders])).any()
+
+    def _being_served(self, line: Line) -> Iterator[Task]:
+        if self._awaits_volume(line.head):
+            yield from _in_order(line)
+
+    def _awaits_volume(self, task: Task) -> bool:
+        """The other scheduler has given it a node, and binds it when its claims are bound. So would we."""
+        claims = unbound_claims(self._storage, task.pod) if task.pod.uses_storage else ()
+        return any(not want_of(self._storage, claim).is_open for claim in claims)
+
+    def _turn(self, task: Task) -> tuple[Any, ...]:
+        app = app_of(task)
+        queues = [queue_rank(queue, self._nodes.capacity) for queue in app.queue.chain[-2::-1]]
+        return queues, application_rank(app), -task.pod.spec.priority, task.created, task.arrival
+
+
+def _in_order(line: Line) -> Iterator[Task]:
+    for cohort in line.cohorts.lowest(MOST_PLACED):
+        yield from cohort.tasks.lowest(MOST_PLACED)

@@ -1,0 +1,49 @@
+"""Whether a gang would fit whole, though the other scheduler may have made only some of its placeholders, or none."""
+
+import dataclasses
+from collections.abc import Iterator
+
+import msgspec
+from msgspec.structs import replace
+
+from yk_shim.config.placeholders import placeholder_manifest
+from yk_shim.config.settings import Settings
+from yk_shim.core.gang.admission import place_whole
+from yk_shim.core.gang.record import Gang
+from yk_shim.core.records import Cohort, Line, Task
+from yk_shim.fit.node import NodeRecord
+from yk_shim.fit.nodes import Nodes
+from yk_shim.model.effects import Ref
+from yk_shim.model.gangs import TaskGroup
+from yk_shim.model.objects import Pod
+from yk_shim.model.requests import effective_request
+
+
+def places_for_rest(nodes: Nodes, gang: Gang, settings: Settings) -> list[tuple[Task, NodeRecord]] | None:
+    """A stand-in and a node for each placeholder that has no node, if all get one. The gang needs a member."""
+    app = dataclasses.replace(gang.app, cohorts={})
+    twin = Gang(app, gang.definition, gang.namespace)
+    for group in gang.definition.groups:
+        placed = [task for task in gang.placeholders[group.name] if task.node][: group.members]
+        twin.placed.update(dict.fromkeys(placed))
+        if stand_ins := list(_stand_ins(gang, group, group.members - len(placed), settings)):
+            shape = nodes.shape_of(stand_ins[0].pod, stand_ins[0].request)
+            cohort = app.cohorts.setdefault(shape, Cohort(app, Line(app.queue, shape, app.accounts, (), twin)))
+            for task in stand_ins:
+                cohort.tasks.put(task, len(cohort.tasks))
+    return place_whole(nodes, twin)
+
+
+def _stand_ins(gang: Gang, group: TaskGroup, count: int, settings: Settings) -> Iterator[Task]:
+    """Like the group's placeholders if there are any, as a webhook may have changed those; else like ours."""
+    if existing := next(iter(gang.placeholders[group.name]), None):
+        model = replace(existing.pod, spec=replace(existing.pod.spec, node_name=""))
+    else:
+        asked = gang.app.submission
+        manifest = placeholder_manifest("", group, gang.originator.pod, asked.app_id, asked.queue, asked.user, settings)
+        model = msgspec.convert(manifest, Pod)
+    request = effective_request(model)
+    for number in range(count):
+        uid = f"{gang.app.originator} {group.name} {number}"
+        pod = replace(model, metadata=replace(model.metadata, uid=uid))
+        yield Task(Ref("Pod", gang.namespace, "", uid), pod, request, 0.0, number, group=group.name, placeholder=True)

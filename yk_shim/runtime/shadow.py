@@ -1,0 +1,78 @@
+"""The scheduler process in shadow mode: the same watches and API, with an engine and a client that cannot write."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import cast, get_args
+
+from yk_shim.api.status import ShadowFigures, Status
+from yk_shim.engine.shadow.engine import ShadowEngine
+from yk_shim.engine.shadow.findings import Cause, Finding, Findings, kind_of
+from yk_shim.flink.framework import Flink
+from yk_shim.kube.client import ApiClient
+from yk_shim.kube.credentials import Credentials
+from yk_shim.kube.fenced import FencedClient
+from yk_shim.kube.lease import Candidate
+from yk_shim.kube.read_only import ReadOnlyClient
+from yk_shim.model.text import printable
+from yk_shim.runtime.audit import Audit
+from yk_shim.runtime.driver import Driver
+from yk_shim.runtime.scheduler import Scheduler
+
+log = logging.getLogger(__name__)
+
+# Well within the time for which an objection waits.
+_LOOK_SECONDS = 0.1
+
+
+class ShadowScheduler(Scheduler):
+    shadow = True
+
+    def __init__(self, credentials: Credentials, namespace: str, overrides: Mapping[str, str], grace: float) -> None:
+        self._grace = grace
+        super().__init__(credentials, namespace, overrides)
+        self._engine = cast(ShadowEngine, self._driver.engine)
+        self._status = self._as_shadow(self._status)
+
+    def _new_driver(self) -> Driver:
+        return Driver(lambda stopwatch: ShadowEngine(stopwatch, [Flink()], grace=self._grace))
+
+    def _new_client(self) -> FencedClient:
+        return ReadOnlyClient(self._credentials)
+
+    async def _work(self, client: ApiClient, me: Candidate) -> None:
+        reporting = asyncio.create_task(self._report())
+        try:
+            await super()._work(client, me)
+        finally:
+            reporting.cancel()
+
+    async def _report(self) -> None:
+        relists = 0
+        while True:
+            listed = [watch for watch in self._watches if watch.lists]
+            earlier, relists = relists, sum(watch.lists - 1 for watch in listed)
+            if relists != earlier or any(watch.stale_since or watch.version is None for watch in listed):
+                self._engine.lose_sight(self._driver.now())
+            for finding in self._engine.findings.take_news():
+                log.log(logging.INFO if finding.resolved else logging.WARNING, "%s", log_line(finding))
+            await asyncio.sleep(_LOOK_SECONDS)
+
+    def _status_now(self, audit: Audit) -> Status:
+        return self._as_shadow(super()._status_now(audit))
+
+    def _as_shadow(self, status: Status) -> Status:
+        return replace(status, leader=False, shadow=_figures(self._engine.findings))
+
+
+def log_line(finding: Finding) -> str:
+    if finding.resolved:
+        return printable(f"resolved: pod {finding.subject.pod}: {finding.resolution}")
+    return printable(f"finding ({finding.cause}): pod {finding.subject.pod}: {finding.message}")
+
+
+def _figures(findings: Findings) -> ShadowFigures:
+    # Counters start at 0: Prometheus sees no increase in a series that is born at 1.
+    found: dict[tuple[str, str], int] = {(kind_of(cause), cause): findings.by_cause[cause] for cause in get_args(Cause)}
+    return ShadowFigures(found, len(findings.open), {"judged": findings.judged, "inconclusive": findings.inconclusive})
