@@ -54,18 +54,21 @@ class OptionalWatch(Watch[T]):
     async def _list(self) -> None:
         await super()._list()
         self._report("")
+        self.answered.set()
 
     async def _recover(self, error: ClusterError) -> None:
         if isinstance(error, ApiError) and error.status in _PROBLEMS:
             self.forget_all()
             self._report(_PROBLEMS[error.status].format(self.resource))
+            self.answered.set()
             await asyncio.sleep(_RETRY_SECONDS)
-        else:
-            await super()._recover(error)
+            return
+        if not self.listed.is_set():  # For good, perhaps: a resource's conversion webhook may be down.
+            self._report(f"the API server fails to list {self.resource}")
+        await super()._recover(error)
 
     def _report(self, problem: str) -> None:
         if problem != self.problem:
             log.info("%s", f"{problem}; going on without" if problem else f"{self.resource} can now be read")
             self.problem = problem
             self._on_problem(problem)
-        self.answered.set()
