@@ -68,7 +68,7 @@ class FlinkService:
 
     async def _track(self, tracker: Tracker, operators: list[OptionalWatch[Any]]) -> None:
         """It reads the engine and the operators' resources, and would take what is not yet there for missing."""
-        while not self._driver.engine.ready:
+        while not self._driver.engine.ready:  # noqa: ASYNC110 (the engine is pure, and has no event to wait on)
             await asyncio.sleep(_LOOK_AT_ENGINE_SECONDS)
         with suppress(TimeoutError):
             async with asyncio.timeout(_WAIT_FOR_LISTS_SECONDS):

@@ -9,11 +9,13 @@ from typing import Any
 
 from yk_shim.api.app import create_app
 from yk_shim.api.forwarding import forward_while_standby
+from yk_shim.api.page import dashboard_page
 from yk_shim.api.rest import rest_api
 from yk_shim.api.server import HttpServer
 from yk_shim.api.source import Source
 from yk_shim.api.status import Status
-from yk_shim.engine.engine import Configured
+from yk_shim.engine.engine import Configured, Engine
+from yk_shim.flink.framework import Flink
 from yk_shim.kube.client import ApiClient
 from yk_shim.kube.config_maps import ConfigMapWatch
 from yk_shim.kube.credentials import Credentials
@@ -29,6 +31,7 @@ from yk_shim.runtime.audit import Audit
 from yk_shim.runtime.configuration import Configuration
 from yk_shim.runtime.driver import Driver
 from yk_shim.runtime.election import Election, candidate_at
+from yk_shim.runtime.flink import FlinkService
 from yk_shim.runtime.process import until_signal
 from yk_shim.runtime.rest import LoopDoor, follow_events, keep_records
 from yk_shim.runtime.status import CensusTaker, as_candidate, status_of, with_audit
@@ -56,9 +59,13 @@ class Scheduler:
 
     def __init__(self, credentials: Credentials, namespace: str, overrides: Mapping[str, str]) -> None:
         self._credentials, self._namespace = credentials, namespace
+        self._flink = Flink(saves_state=not self.shadow)
         self._driver = self._new_driver()
         self._census = CensusTaker(self._driver)
         self._configuration = Configuration(overrides, self._configured)
+        self._flink_service = FlinkService(
+            self._flink, self._driver, lambda: self._configuration.settings, tracks_jobs=not self.shadow
+        )
         self._source = Source(self._driver.engine, self._driver.now, lambda: self._configuration.entries)
         self._watches: list[Watch[Any]] = []
         self._writer: Writer | None = None
@@ -69,7 +76,7 @@ class Scheduler:
         """Until SIGTERM or SIGINT. Raises ClusterError if the cluster cannot be read at first, or the Lease is lost."""
         server = HttpServer()
         rest = rest_api(self._source, LoopDoor(asyncio.get_running_loop()), server.extra_thread)
-        app = create_app(lambda: self._status, rest)
+        app = create_app(lambda: self._status, rest, dashboard_page())
         forward_while_standby(app, lambda: self._status, server.extra_thread)
         server.start(app, listener)
         async with self._new_client() as client:
@@ -77,7 +84,7 @@ class Scheduler:
             await self._finish(client)
 
     def _new_driver(self) -> Driver:
-        return Driver()
+        return Driver(lambda stopwatch: Engine(stopwatch, [self._flink]))
 
     def _new_client(self) -> FencedClient:
         return FencedClient(self._credentials, self._fence)
@@ -103,6 +110,7 @@ class Scheduler:
     def _configured(self, configured: Configured) -> None:
         if self._writer is not None:  # Nothing steps the engine of a standby.
             self._driver.post(configured)
+            self._flink_service.configured()
 
     async def _work(self, client: ApiClient, me: Candidate) -> None:
         # Watches retry for ever, which at the start would hide a wrong address or token.
@@ -132,7 +140,9 @@ class Scheduler:
             settings = configuration.settings
             if configuration.in_force is not None:
                 driver.post(configuration.in_force)
-            self._writer = Writer(client, Throttle(settings.qps, settings.burst), driver.post)
+            flink = self._flink_service
+            self._writer = Writer(client, Throttle(settings.qps, settings.burst), driver.post, flink.save_state)
+            tasks.create_task(flink.run(client, self._writer))
             for job in (self._writer.supervise(), driver.run(self._writer), *(watch.run() for watch in watches)):
                 tasks.create_task(job)
             for watch in watches:
