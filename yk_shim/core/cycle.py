@@ -16,8 +16,6 @@ class Cycle:
     def __init__(self, state: State, stopwatch: Stopwatch) -> None:
         self._state, self._stopwatch = state, stopwatch
         self.reservations = Reservations(state)
-        # Accounts in which a parked gang lacks one of `maxapplications`.
-        self._wanted_by_gangs: set[Account] = set()
 
     def run(self, attempts: int, now: float, allocated: Callable[[Task], None]) -> None:
         """Each attempt parks a line, renews a shape, or allocates a task and hands it over before the next."""
@@ -40,12 +38,6 @@ class Cycle:
         self.reservations.drop_deserted()
         self._wake()
         return self._state.backlog.next_line() is not None
-
-    def park_gang(self, gang: Gang, now: float) -> None:
-        """The next review wakes it. A slot cannot wait for that: a younger application would take it every time."""
-        for cohort in gang.cohorts:
-            self._park(cohort.line, gang, now)
-        self._wanted_by_gangs.update(each for each in gang.app.accounts if not gang.app.has_slot_in(each))
 
     def _attempt(self, line: Line, now: float, reading: float) -> Task | None:
         state, task = self._state, line.head
@@ -76,7 +68,8 @@ class Cycle:
         elif gang.is_complete and Forecast(state.nodes, state.gathering_gangs()).admits(gang):
             state.let_gather(gang)
         else:
-            self.park_gang(gang, now)
+            for cohort in gang.cohorts:
+                self._park(cohort.line, gang, now)
 
     def _park(self, line: Line, lack: Account | Shape | Gang, now: float) -> None:
         self._state.backlog.park(line, lack)
@@ -87,11 +80,15 @@ class Cycle:
         backlog, relieved = self._state.backlog, self._state.ledger.relieved
         for account in relieved:
             if lines := backlog.short_of_quota.get(account):
-                backlog.wake(line for line in lines if not line.is_blocked_by(account))
-            if account in self._wanted_by_gangs and account.has_slot:
-                self._wanted_by_gangs.remove(account)
-                gangs = (gang for gang in self._state.forming_gangs if account in gang.app.accounts)
-                backlog.wake(each.line for gang in gangs for each in gang.cohorts if each.line.parked_on is gang)
+                freed = [line for line in lines if not line.is_blocked_by(account)]
+                backlog.wake(freed)
+                if any(account in line.slots for line in freed):
+                    self._wake_gangs_in(account)
         relieved.clear()
         for shape in self._state.nodes.unblocked(backlog.short_of_nodes):
             backlog.wake(backlog.short_of_nodes[shape])
+
+    def _wake_gangs_in(self, account: Account) -> None:
+        """Left to the next review, a gang would lose each free application slot to a younger application."""
+        gangs = (gang for gang in self._state.forming_gangs if account in gang.app.accounts)
+        self._state.backlog.wake(each.line for gang in gangs for each in gang.cohorts if each.line.parked_on is gang)

@@ -17,7 +17,7 @@ from yk_shim.core.state import State
 from yk_shim.engine.engine import Engine
 from yk_shim.engine.explain import blockers, corrections
 from yk_shim.engine.explain.changes import APPLICATIONS, Remedy
-from yk_shim.engine.explain.picture import Goal, Picture
+from yk_shim.engine.explain.picture import Goal, Picture, PicturedNode, picture_nodes
 from yk_shim.engine.explain.remedy import Search
 from yk_shim.engine.rejections import INCONSISTENT, UNPLACEABLE
 from yk_shim.fit.shape import Shape
@@ -39,6 +39,8 @@ _TASKS_PER_PAUSE = 4096
 def explain(engine: Engine, namespace: str, name: str, now: float) -> Work[reply.Explanation]:
     state = engine.state
     task, neighbours = yield from _find(state, namespace, name)
+    nodes = (yield from picture_nodes(state)) if task and task.app and not task.node else []
+    task = state.tasks.get(task.ref.uid) if task else None
     fate = state.journal.fates.get((namespace, name))
     sealed = task is None or task.state is TaskState.REJECTED or task.leaving == "preempted"
     if fate is not None and sealed:
@@ -54,9 +56,9 @@ def explain(engine: Engine, namespace: str, name: str, now: float) -> Work[reply
         return _of_placed(engine, task)
     gang = task.app.gang if task.app and (task.placeholder or task.cohort is None) else None
     if task.app is not None and gang is not None and not gang.started and gang.cohorts:
-        return (yield from _of_waiting(engine, Goal(task, task.app, gang), now))
+        return (yield from _of_waiting(engine, Goal(task, task.app, gang), nodes, now))
     if task.app is not None and task.cohort is not None:
-        return (yield from _of_waiting(engine, Goal(task, task.app, None), now))
+        return (yield from _of_waiting(engine, Goal(task, task.app, None), nodes, now))
     return _of_held(engine, task)
 
 
@@ -65,7 +67,7 @@ def _find(state: State, namespace: str, name: str) -> Work[tuple[Task | None, li
     neighbours: list[str] = []
     for tasks in blockers.batches(list(state.tasks.values()), _TASKS_PER_PAUSE):
         for task in tasks:
-            if task.ref.name == name and task.ref.namespace == namespace and task.ref.uid in state.tasks:
+            if task.ref.name == name and task.ref.namespace == namespace:
                 return task, []
         near = (task.ref.name for task in tasks if task.ref.namespace == namespace and task.ref.name[:1] == name[:1])
         neighbours += islice(near, _NAMES_COMPARED - len(neighbours))
@@ -144,10 +146,10 @@ def _correction(engine: Engine, pod: Pod, code: str) -> Remedy | None:
     return None
 
 
-def _of_waiting(engine: Engine, goal: Goal, now: float) -> Work[reply.Explanation]:
+def _of_waiting(engine: Engine, goal: Goal, nodes: list[PicturedNode], now: float) -> Work[reply.Explanation]:
     """All that must be read at one moment is read before the first pause."""
     state, task, gang = engine.state, goal.task, goal.gang
-    basics, picture = _basics_of(engine, task, task.created), Picture(engine, goal, now)
+    basics, picture = _basics_of(engine, task, task.created), Picture(engine, goal, nodes, now)
     if gang is None:
         lacks, no_node = list(blockers.shortfalls(goal.app, task.request)), blockers.lack_of_node(state.nodes, task)
     else:

@@ -1,6 +1,6 @@
 """One moment of the live state, taken in one go so that it is consistent, and cheaply: most of it is references."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Generator, Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,8 +8,10 @@ from yk_shim.config.queues.document import QueueConfig, Quota
 from yk_shim.core.account import Account
 from yk_shim.core.gang.record import Gang
 from yk_shim.core.records import Application, Cohort, Line, Task
+from yk_shim.core.state import State
 from yk_shim.engine.engine import Engine
 from yk_shim.fit.node import Resident
+from yk_shim.fit.shape import Shape
 from yk_shim.model.objects import Node, Pod
 from yk_shim.model.resources import Resources, Total
 
@@ -40,8 +42,11 @@ class PicturedGang(NamedTuple):
     gathering: int
     retreats: int
     placed: list[Task]
-    # Whether it waits for a review to wake it.
-    parked: bool
+
+
+class PicturedLine(NamedTuple):
+    parked_on: Account | Shape | Gang | None
+    reserved: list[str]
 
 
 class Waiting(NamedTuple):
@@ -64,15 +69,10 @@ class Goal:
 class Picture:
     """Live records serve only as keys. It is `whole` unless there were too many rivals, which are then left out."""
 
-    def __init__(self, engine: Engine, goal: Goal, now: float) -> None:
+    def __init__(self, engine: Engine, goal: Goal, nodes: list[PicturedNode], now: float) -> None:
         state = self._state = engine.state
-        self.goal, self.now, self.document = goal, now, state.queues.document
+        self.goal, self.nodes, self.now, self.document = goal, nodes, now, state.queues.document
         self.namespace_labels = dict(state.nodes.scene.namespace_labels)
-        self.nodes = [
-            PicturedNode(node.object, dict(node.used), dict(node.lasting), list(node.residents.values()))
-            for node in state.nodes.by_name.values()
-            if node.object is not None
-        ]
         self.queues = {
             queue.path: PicturedQueue(queue.config, queue.quota, self._source_of_quota(queue.path))
             for queue in state.queues
@@ -86,17 +86,19 @@ class Picture:
         self._applications: dict[Application, PicturedApplication] = {}
         for app in {each.app for each in self.waiting}:
             self.application(app)
-        lines = {each.line for each in self.waiting}
-        self.gangs = {gang: _pictured(gang) for gang in state.forming_gangs if gang.app in self._applications}
-        self.reserved = {
-            line: [node.name for node in held]
-            for line, held in engine.cycle.reservations.by_line.items()
-            if line in lines
+        reserved, lines = engine.cycle.reservations.by_line, dict.fromkeys(each.line for each in self.waiting)
+        self.lines = {
+            line: PicturedLine(line.parked_on, [node.name for node in reserved.get(line, ())]) for line in lines
         }
-        self.uses_storage = any(each.pod.uses_storage for each in self.waiting)
+        self.gangs = {
+            gang: PicturedGang(gang.gathering, gang.retreats, [replace(task) for task in gang.placed])
+            for gang in state.forming_gangs
+            if gang.app in self._applications
+        }
+        uses_storage = any(each.pod.uses_storage for each in self.waiting)
         storage = state.nodes.scene.storage
-        self.storage = list(storage.catalog.objects.values()) if self.uses_storage else []
-        self.storage_choices = list(storage.assumed.values()) if self.uses_storage else []
+        self.storage = list(storage.catalog.objects.values()) if uses_storage else []
+        self.storage_choices = list(storage.assumed.values()) if uses_storage else []
         # Otherwise only the sums on each node matter.
         self.needs_residents = any(
             line.shape.needs or state.nodes.is_outdated(line.head.pod, line.shape) for line in lines
@@ -125,6 +127,16 @@ class Picture:
         return "it comes from a childtemplate, so list the queue in queues.yaml to raise it alone"
 
 
+def picture_nodes(state: State) -> Generator[None, None, list[PicturedNode]]:
+    """Too much for one go, so it is done just before the rest."""
+    nodes = []
+    for node in list(state.nodes.by_name.values()):
+        if node.object is not None:
+            nodes.append(PicturedNode(node.object, dict(node.used), dict(node.lasting), [*node.residents.values()]))
+        yield
+    return nodes
+
+
 def _rivals(lines: Collection[Line], goal: Goal) -> tuple[bool, list[Waiting]]:
     heads_only: set[Line] = set()
     if sum(line.size for line in lines) > MOST_RIVALS:
@@ -147,8 +159,3 @@ def _tasks_of(cohorts: Iterable[Cohort]) -> list[Task]:
 
 def _waiting(tasks: Iterable[Task]) -> list[Waiting]:
     return [Waiting(task, task.cohort.app, task.cohort.line, task.pod, task.request) for task in tasks if task.cohort]
-
-
-def _pictured(gang: Gang) -> PicturedGang:
-    parked = any(cohort.line.parked_on is gang for cohort in gang.cohorts)
-    return PicturedGang(gang.gathering, gang.retreats, [replace(task) for task in gang.placed], parked)

@@ -1,5 +1,6 @@
 """A private copy of the state, made from a picture. Changes are made to it, and the real cycle runs on it."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,7 +15,7 @@ from yk_shim.core.stopwatch import Stopwatch
 from yk_shim.engine.engine import SLICE
 from yk_shim.engine.explain import variants
 from yk_shim.engine.explain.changes import APPLICATIONS, AddNodes, Change, EditPod, EndPods, RaiseLimit, Uncordon
-from yk_shim.engine.explain.picture import Picture, PicturedNode
+from yk_shim.engine.explain.picture import Picture, PicturedLine, PicturedNode
 from yk_shim.fit.node import Resident
 from yk_shim.model.effects import Ref
 from yk_shim.model.objects import ObjectMeta, Pod
@@ -58,6 +59,7 @@ class Twin:
     def build(self, changes: Sequence[Change]) -> Iterator[None]:
         self._copy_queues()
         yield from self._copy_nodes()
+        self._copy_gangs()
         yield from self._copy_waiting(changes)
         for change in changes:
             self.apply(change)
@@ -157,17 +159,18 @@ class Twin:
             self.nodes.move_in(Resident(pod, name, amounts, lasting))
         self._in_sums[name] = pictured
 
-    def _copy_waiting(self, changes: Sequence[Change]) -> Iterator[None]:
-        state, picture = self.state, self.picture
-        for live, pictured in picture.gangs.items():
+    def _copy_gangs(self) -> None:
+        for live, pictured in sorted(self.picture.gangs.items(), key=lambda each: each[1].gathering):
             app = self._application(live.app)
             gang = app.gang = Gang(app, live.definition, live.namespace)
             gang.retreats = pictured.retreats
             gang.placed = dict.fromkeys(task for task in pictured.placed if task.node in self.nodes.by_name)
-            state.forming_gangs[gang] = None
-        for live in sorted(picture.gangs, key=lambda each: picture.gangs[each].gathering):
-            if picture.gangs[live].gathering and (copy := self._application(live.app).gang):
-                state.let_gather(copy)
+            self.state.forming_gangs[gang] = None
+            if pictured.gathering:
+                self.state.let_gather(gang)
+
+    def _copy_waiting(self, changes: Sequence[Change]) -> Iterator[None]:
+        state, picture = self.state, self.picture
         lines: dict[Line, Line] = {}
         for live_task, live_app, live_line, pod, request in picture.waiting:
             app = self._application(live_app)
@@ -176,19 +179,24 @@ class Twin:
             if live_task is picture.goal.task:
                 task.pod = variants.edited(pod, changes)
                 if any(isinstance(change, EditPod) for change in changes):  # It is a new pod, and joins at the back.
-                    task.created, task.arrival = picture.now, 2**62
+                    task.created, task.arrival = picture.now, sys.maxsize
             state.tasks[task.ref.uid] = app.tasks[task.ref.uid] = task
             state.enqueue(task)
             if task.cohort is not None and task.pod is pod:
                 lines[live_line] = task.cohort.line
             yield
-        for live, pictured in picture.gangs.items():
-            if pictured.parked and (copy := self._application(live.app).gang):
-                self._cycle.park_gang(copy, picture.now)
         for live_line, line in lines.items():
-            for name in picture.reserved.get(live_line, ()):
-                if name in self.nodes.by_name:
-                    self._cycle.reservations.take_over(line, self.nodes.by_name[name], picture.now)
+            self._copy_standing(picture.lines[live_line], line)
+
+    def _copy_standing(self, pictured: PicturedLine, line: Line) -> None:
+        """A line that lacks a node is simply tried again."""
+        if line.parked_on is None and isinstance(pictured.parked_on, Account):
+            self.state.backlog.park(line, self._accounts[pictured.parked_on])
+        elif isinstance(pictured.parked_on, Gang) and line.gang is not None:
+            self.state.backlog.park(line, line.gang)
+        for name in pictured.reserved:
+            if name in self.nodes.by_name:
+                self._cycle.reservations.take_over(line, self.nodes.by_name[name], self.picture.now)
 
     def _application(self, live: Application) -> Application:
         """The copied accounts already count what it holds."""
