@@ -105,7 +105,7 @@ def user(sandbox, namespace, release):
         yield user
 
 
-def test_the_plugin_explains_a_waiting_pod_and_lists_its_queue(user, namespace, add_node, tmp_path):
+def test_the_plugin_explains_a_waiting_pod_and_lists_its_queue(user, release, namespace, add_node, tmp_path):
     def kubectl(*words, **variables):
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
         environment = {name: value for name, value in isolated_environment().items() if "YK_SHIM_" not in name}
@@ -133,6 +133,13 @@ def test_the_plugin_explains_a_waiting_pod_and_lists_its_queue(user, namespace, 
     listed = json.loads(user.run("apps", "-n", namespace.name, "-o", "json").stdout)
     assert {each["id"] for each in listed} == {"etl", "report"}
     assert {method for method, _ in user.door.requests} == {"GET"}
+
+    standby, url = release.second_scheduler()
+    standby.start()
+    try:
+        assert "raise the max vcore of queue root.small" in user.run("explain", "second", f"--server={url}").stdout
+    finally:
+        standby.kill()
 
 
 def test_the_scheduler_is_found_with_few_rights_or_the_missing_one_is_named(user, api, new_namespace, tmp_path):

@@ -63,6 +63,7 @@ def test_applications(ask, cluster, teams):
         ("--limit 2", ["web", "trainer"]),
         ("-n team --limit 1", ["etl"]),
         ("-q root.shop --user ana", []),
+        pytest.param("--user \udcff", [], id="a-byte-that-is-not-utf-8"),
     ],
 )
 def test_filters(ask, teams, flags, wanted):

@@ -9,10 +9,12 @@ from yk_shim.cli.ask.commands import apps, explain, queues
 from yk_shim.cli.check.command import check
 from yk_shim.cli.demo import demo
 from yk_shim.cli.scheduler import scheduler
+from yk_shim.cli.simulate import simulate
+from yk_shim.cli.snapshot import snapshot
 from yk_shim.cli.webhook import webhook
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (scheduler, webhook, check, explain, queues, apps, demo):
+for command in (scheduler, webhook, check, explain, queues, apps, simulate, snapshot, demo):
     app.command()(command)
 
 

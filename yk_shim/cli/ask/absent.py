@@ -22,7 +22,7 @@ def why_unknown(client: Client, namespace: str, name: str) -> str | None:
 def _look(cluster: Cluster, namespace: str, name: str) -> str | None:
     pods = f"/api/v1/namespaces/{namespace}/pods"
     answer = cluster.get(f"{pods}/{name}")
-    if answer.status == 404:
+    if answer.status == 404 and answer.kubernetes_refusal:
         listing = cluster.get(f"{pods}?limit={_NAMES_COMPARED}").decoded(Listing)
         names = [pod.metadata.name for pod in listing.items] if listing else []
         # People type the name of the Job or Deployment.

@@ -53,7 +53,7 @@ class Client:
 
     def get(self, path: str, shape: type[T], query: Mapping[str, object] | None = None) -> tuple[T, Any]:
         """The reply as `shape`, and as it came."""
-        answer = self._way.get(f"{path}?{urlencode(query)}" if query else path)
+        answer = self._way.get(f"{path}?{urlencode(query, errors='replace')}" if query else path)
         if answer.status == 200 and (known := answer.decoded(shape)) and (whole := answer.decoded(object)):
             return known, whole
         if refusal := answer.scheduler_refusal:

@@ -87,7 +87,9 @@ def _remedy(remedy: shapes.Remedy) -> Iterator[str]:
     for number, change in enumerate(remedy.changes, start=1):
         lines = wrapped(change.message or change.kind, f"  {number}. " if len(remedy.changes) > 1 else "  ")
         yield from (styled(line, "green" if remedy.rehearsed else None) for line in lines)
-    if remedy.message:
+    if not remedy.changes:
+        yield from wrapped(remedy.message, "  ")
+    elif remedy.message:
         yield from (styled(line, dim=True) for line in wrapped(f"({remedy.message})", "  "))
 
 
