@@ -80,8 +80,8 @@ def test_a_pod_as_kubectl_users_name_it(ask, cluster, words):
 @pytest.mark.parametrize(
     "words", ["a b", "a/b/c", "team/", "/driver", "team/..", "team/a?b", "Team/a", "job/a -n team", "a -n ../b"]
 )
-def test_what_is_no_pod_is_a_usage_error(ask, words):
-    assert ask("explain", *words.split()).complaint(2)
+def test_what_is_no_pod_is_a_usage_error(run, words):
+    assert run("explain", *words.split()).complaint(2)
 
 
 @pytest.mark.parametrize("form", ["text", "json"])

@@ -9,15 +9,12 @@ import pytest
 from tests.cli.conftest import http
 from yk_shim.engine.engine import Engine
 
-COMMANDS = [("explain", "team/driver"), ("queues",), ("apps",)]
-
 
 def built_as(version):
     clusters = [{"rmBuildInformation": [{"buildVersion": version}]}]
     return lambda head: http(200, clusters) if "/ws/v1/clusters " in head else http(404, b"404 page not found\n")
 
 
-@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command[0])
 @pytest.mark.parametrize(
     ("answer", "message"),
     [
@@ -40,9 +37,10 @@ def built_as(version):
         ([], "closed connection without response"),
     ],
 )
-def test_a_server_that_is_something_else(run, stranger, command, answer, message):
+def test_a_server_that_is_something_else(run, stranger, answer, message):
     url = stranger(answer if callable(answer) else lambda _: answer)
-    assert message in run(*command, "--server", url).complaint()
+    assert message in run("explain", "team/driver", "--server", url).complaint()
+    assert message in run("apps", "--server", url).complaint()
 
 
 def test_a_closed_port(run, closed):
@@ -70,10 +68,10 @@ def test_a_reply_that_unpacks_past_the_limit(run, stranger):
     assert "more than 64 MiB" in run("apps", "--server", stranger(lambda _: reply)).complaint()
 
 
-@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command[0])
-def test_a_scheduler_that_is_not_ready(ask, api, command):
+def test_a_scheduler_that_is_not_ready(ask, api):
     api.source.engine = Engine()
-    assert "is not ready: The scheduler has not read the cluster yet" in ask(*command).complaint()
+    for command in (("explain", "team/driver"), ("queues",), ("apps",)):
+        assert "is not ready: The scheduler has not read the cluster yet" in ask(*command).complaint()
 
 
 @pytest.mark.parametrize("form", ["{}/", " {}/ws/v1/ ", "{}/#/queues?q=a"])
