@@ -20,3 +20,7 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [list]
+  # Needed only with flink.enabled.
+  - apiGroups: [flink.apache.org, flinkoperator.k8s.io, flink.k8s.io, scheduling.yk-shim.dev]
+    resources: [flinkdeployments, flinkclusters, flinkapplications, flinkworkloads]
+    verbs: [list]

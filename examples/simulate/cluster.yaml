@@ -1,4 +1,4 @@
-# Two nodes, which a batch job fills while a web service is held at its queue's max.
+# Two nodes. Batch pods run on both, and a web service is held at its queue's max.
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: yunikorn-configs, namespace: yunikorn}
@@ -18,12 +18,12 @@ data:
 apiVersion: v1
 kind: Node
 metadata: {name: node-1}
-status: {allocatable: {cpu: 8, memory: 32Gi}}
+status: {allocatable: {cpu: 6, memory: 24Gi}}
 ---
 apiVersion: v1
 kind: Node
 metadata: {name: node-2}
-status: {allocatable: {cpu: 8, memory: 32Gi}}
+status: {allocatable: {cpu: 6, memory: 24Gi}}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -37,13 +37,18 @@ spec:
       containers:
         - {name: web, image: nginx, resources: {requests: {cpu: 1, memory: 1Gi}}}
 ---
-apiVersion: batch/v1
-kind: Job
-metadata: {name: render, namespace: batch}
+apiVersion: v1
+kind: Pod
+metadata: {name: render-1, namespace: batch}
 spec:
-  parallelism: 7
-  template:
-    spec:
-      restartPolicy: Never
-      containers:
-        - {name: render, image: busybox, resources: {limits: {cpu: 2, memory: 4Gi}}}
+  nodeName: node-1
+  containers:
+    - {name: render, image: busybox, resources: {limits: {cpu: 4, memory: 8Gi}}}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: render-2, namespace: batch}
+spec:
+  nodeName: node-2
+  containers:
+    - {name: render, image: busybox, resources: {limits: {cpu: 4, memory: 8Gi}}}

@@ -1,4 +1,4 @@
 apiVersion: v1
 kind: Node
 metadata: {name: node-3}
-status: {allocatable: {cpu: 8, memory: 32Gi}}
+status: {allocatable: {cpu: 6, memory: 24Gi}}

@@ -5,7 +5,6 @@ import copy
 import itertools
 import json
 from collections import defaultdict
-from datetime import UTC, datetime
 
 import msgspec
 
@@ -30,6 +29,7 @@ from yk_shim.model.events import BindDone, BindRefused, CreateRefused, EvictionR
 from yk_shim.model.objects import DisruptionBudget, Namespace, Node, Pod, PriorityClass
 from yk_shim.model.storage import STORAGE_KINDS
 from yk_shim.sandbox import objects
+from yk_shim.sim.clock import Clocked
 
 BY_NAME = [{"name": "provided"}, {"name": "tag", "value": "namespace", "create": True}]
 
@@ -58,9 +58,9 @@ def gang(size, cpu="1", *, style="Soft", timeout=900, group="workers", more=(), 
     }
 
 
-class Cluster:
+class Cluster(Clocked):
     def __init__(self):
-        self.now = 1_800_000_000.0
+        super().__init__(1_800_000_000.0)
         self.objects = {kind: {} for kind in (Namespace, Node, DisruptionBudget, PriorityClass, *STORAGE_KINDS, Pod)}
         self.storage = Storage(self)
         self.events = defaultdict(list)
@@ -76,7 +76,6 @@ class Cluster:
         self.refusal = None
         self.delete_placeholders = True
         self._versions = itertools.count(1)
-        self._inbox = []
         self._configured = Configured(read_settings({}), load_queues(document()))
         self.restart()
 
@@ -158,35 +157,14 @@ class Cluster:
             self._inbox.append(BindRefused(bind.pod.uid, refusal))
         self.settle()
 
-    def send(self, *events):
-        self._inbox += events
-        self.settle()
-
-    def wait(self, seconds):
-        end = self.now + seconds
-        while (deadline := self.engine.next_deadline) is not None and deadline <= end:
-            self.now = max(self.now, deadline)
-            self.settle()
-        self.now = end
-        self.settle()
-
     def settle(self):
         for _ in range(10_000):
-            events, self._inbox = self._inbox, []
-            effects = self.engine.step(events, self.now)
-            validate(self.engine)
-            self.effects += effects
-            for effect in effects:
-                self._apply(effect)
-            if not self._inbox and not self.engine.has_work():
+            if not self._step():
                 return
         raise AssertionError("the engine does not settle")
 
     def __getitem__(self, name):
         return self.objects[Pod][name]
-
-    def stamp(self, seconds_ahead=0):
-        return datetime.fromtimestamp(int(self.now) + seconds_ahead, UTC).isoformat()
 
     def placeholders(self):
         return [name for name in self.objects[Pod] if name.startswith("tg-")]
@@ -224,6 +202,12 @@ class Cluster:
     def changed(self, kind, stored):
         stored["metadata"]["resourceVersion"] = str(next(self._versions))
         self._inbox.append(Seen(msgspec.convert(stored, kind)))
+
+    def _decide(self, attempts):
+        effects = super()._decide(attempts)
+        validate(self.engine)
+        self.effects += effects
+        return effects
 
     def _apply(self, effect):
         if isinstance(effect, RecordEvent):

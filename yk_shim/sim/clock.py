@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from datetime import UTC, datetime
 
-from yk_shim.engine.engine import Engine, Event
+from yk_shim.engine.engine import SLICE, Engine, Event
 from yk_shim.model.effects import Effect
 
 
@@ -35,15 +35,15 @@ class Clocked(ABC):
     def stamp(self, seconds_ahead: float = 0) -> str:
         return datetime.fromtimestamp(int(self.now) + seconds_ahead, UTC).isoformat()
 
-    def _step(self) -> bool:
+    def _step(self, attempts: int = SLICE) -> bool:
         """Whether another is needed."""
-        for effect in self._decide():
+        for effect in self._decide(attempts):
             self._apply(effect)
         return bool(self._inbox) or self.engine.has_work()
 
-    def _decide(self) -> list[Effect]:
+    def _decide(self, attempts: int) -> list[Effect]:
         events, self._inbox = self._inbox, []
-        return self.engine.step(events, self.now)
+        return self.engine.step(events, self.now, attempts=attempts)
 
     def _next_deadline(self) -> float | None:
         return self.engine.next_deadline

@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from yk_shim.engine.engine import Configured, Engine
+from yk_shim.flink.framework import Flink
 from yk_shim.model import effects
 from yk_shim.model.events import BindDone, CreateRefused, Seen, Synced
 from yk_shim.model.gangs import is_placeholder
@@ -28,7 +29,7 @@ from yk_shim.sim.volumes import Volumes
 # Kubernetes' default. The engine does not read a pod's own, so a snapshot does not have it.
 GRACE_SECONDS = 30
 _STUCK_AFTER_SECONDS = 60
-_REPLACING = ("ReplicaSet", "ReplicationController", "StatefulSet", "Job", "DaemonSet")
+REPLACING = ("ReplicaSet", "ReplicationController", "StatefulSet", "Job", "DaemonSet")
 
 
 @dataclass(slots=True)
@@ -72,10 +73,14 @@ class Cluster(Clocked):
             self.stories[key_of(pod)] = Story(pod)
 
     def start(self, configured: Configured) -> None:
-        """Also a restart: the engine learns of everything anew."""
-        self.engine = Engine()
+        """Also a restart: the engine learns of everything anew. It places nothing until the next `settle`."""
+        self.engine = Engine(frameworks=[Flink()])
         self._inbox = [configured, *map(Seen, self.store), Synced()]
-        self.settle()
+        while not self.engine.ready:
+            self._step(attempts=0)
+
+    def configure(self, configured: Configured) -> None:
+        self._inbox.append(configured)
 
     def create(self, new: NewPod) -> None:
         """If a pod has the name, the new one comes when that has gone."""
@@ -124,11 +129,11 @@ class Cluster(Clocked):
         deadlines = (self.engine.next_deadline, self._departures[0][0] if self._departures else None)
         return min((each for each in deadlines if each is not None), default=None)
 
-    def _decide(self) -> list[effects.Effect]:
+    def _decide(self, attempts: int) -> list[effects.Effect]:
         while self._departures and self._departures[0][0] <= self.now:
             _, key, uid = heapq.heappop(self._departures)
             self._with_pod(effects.Ref("Pod", *key, uid), self._remove)
-        return super()._decide()
+        return super()._decide(attempts)
 
     def _apply(self, effect: effects.Effect) -> None:
         """MarkWaiting is left out: a reason is read from the engine."""
@@ -174,7 +179,7 @@ class Cluster(Clocked):
 
     def _make_again(self, pod: Pod) -> None:
         """What an operator does about a lost pod is its own affair."""
-        if owner_of(pod).kind in _REPLACING:
+        if owner_of(pod).kind in REPLACING:
             namespace, name = key_of(pod)
             ephemeral = (each.name for each in pod.spec.volumes if each.ephemeral)
             claims = {each: self.store.of(Claim).get((namespace, f"{name}-{each}")) for each in ephemeral}

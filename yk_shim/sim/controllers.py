@@ -75,7 +75,11 @@ class Controllers:
         """By name, those that run first. A CronJob's run is always a new one."""
         own = [(workload.namespace, workload.name)] if workload.kind == "Pod" else []
         members = () if workload.kind == "CronJob" else self._members[workload.namespace, workload.kind, workload.name]
-        pods = [self._pods[key] for key in own or members if key in self._pods]
+        pods = [
+            self._pods[key]
+            for key in own or members
+            if key in self._pods and not self._pods[key].metadata.deletion_timestamp
+        ]
         return {pod.metadata.name: pod for pod in sorted(pods, key=lambda pod: not pod.spec.node_name)}
 
     def _wanted(self, workload: Workload, template: Pod, existing: dict[str, Pod]) -> list[_Wanted]:
@@ -86,12 +90,13 @@ class Controllers:
             return [_Wanted(f"{workload.name}-{number}") for number in range(workload.count)]
         if workload.kind == "DaemonSet":
             by_node = {pod.spec.node_name or _pinned_to(pod): name for name, pod in existing.items()}
-            return [_Wanted(by_node.get(node) or next(free), node) for node in self._nodes_for(template)]
+            return [_Wanted(by_node.get(node) or f"{workload.name}#{node}", node) for node in self._nodes_for(template)]
         return [_Wanted(name) for name in itertools.islice(itertools.chain(existing, free), workload.count)]
 
     def _free_names(self, workload: Workload) -> Iterator[str]:
-        for number in itertools.count():
-            key = workload.namespace, f"{workload.name}-{number}"
+        """No real pod has a # in its name."""
+        for number in itertools.count(1):
+            key = workload.namespace, f"{workload.name}#{number}"
             if key not in self._pods and key not in self._cluster.stories:
                 yield key[1]
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from yk_shim.flink import resources, workload
 from yk_shim.model import storage
 from yk_shim.model.objects import DisruptionBudget, KubeObject, Namespace, Node, Pod, PriorityClass
 
@@ -20,6 +21,8 @@ class Kind(NamedTuple):
     plural: str
     struct: type[KubeObject]
     namespaced: bool = False
+    # A custom resource, which a cluster need not have.
+    optional: bool = False
 
     @property
     def path(self) -> str:
@@ -40,6 +43,11 @@ KINDS = (
     Kind("v1", "PersistentVolume", "persistentvolumes", storage.PersistentVolume),
     Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", storage.Claim, namespaced=True),
     Kind(_STORAGE, "VolumeAttachment", "volumeattachments", storage.VolumeAttachment),
+    Kind(workload.API_VERSION, workload.KIND, "flinkworkloads", workload.FlinkWorkload, namespaced=True, optional=True),
+    *(
+        Kind(kind.api_version, str(name), f"{name.lower()}s", kind, namespaced=True, optional=True)
+        for name, kind in resources.KINDS.items()
+    ),
     Kind("v1", "Pod", "pods", Pod, namespaced=True),
 )
 BY_STRUCT = {kind.struct: kind for kind in KINDS}

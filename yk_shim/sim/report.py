@@ -85,8 +85,7 @@ def compare(base: Base, proposal: Change | None, review: Review, horizon: float)
 def _outcome(base: Base, proposal: Change | None, review: Review, horizon: float) -> Outcome:
     run = Run(base)
     run.cluster.notes += misplaced(run.cluster)
-    if proposal is not None:
-        run.apply(proposal, review)
+    run.apply(proposal or Change(), review)
     run.cluster.wait(horizon)
     return outcome_of(run.cluster, horizon)
 

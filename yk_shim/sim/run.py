@@ -1,4 +1,8 @@
-"""One run: set the cluster up, let the scheduler do what it can at once, apply a change, and let time pass."""
+"""One run, up to the moment when time begins to pass.
+
+The scheduler first counts the pods that exist. The proposed settings, queues and nodes come before it places any.
+Then the cluster's own workloads that have no pods yet are submitted, and last the proposed ones.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -69,8 +73,7 @@ class Run:
         # Pods that name their node are facts, so they are counted before anything is placed.
         self._submit([each for each in manifests.workloads if _is_placed(each)], base.review)
         cluster.start(self.configured)
-        unmade = [each for each in manifests.workloads if not _is_placed(each) and not self._controllers.has_pods(each)]
-        self._submit(unmade, base.review)
+        self._base = base
 
     def apply(self, change: Change, review: Review) -> None:
         cluster = self.cluster
@@ -84,6 +87,9 @@ class Run:
                 )
             cluster.remove_node(nodes["", name])
         cluster.settle()
+        workloads = self._base.manifests.workloads
+        unmade = [each for each in workloads if not _is_placed(each) and not self._controllers.has_pods(each)]
+        self._submit(unmade, self._base.review)
         for workload in filter(_is_placed, change.workloads):
             cluster.notes.append(f"{workload.title}: it names its node, so no scheduler is asked whether it fits")
         self._submit(change.workloads, review)
@@ -102,7 +108,7 @@ class Run:
             self.cluster.notes.append(f"the scheduler is taken to be restarted, as {cause}")
             self.cluster.start(new)
         else:
-            self.cluster.send(new)
+            self.cluster.configure(new)
 
     def _load(self, found: KubeObject) -> None:
         if not isinstance(found, Pod):

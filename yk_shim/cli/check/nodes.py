@@ -1,5 +1,6 @@
 """Reading nodes as kubectl reads them, which is YAML 1.1 with habits of its own."""
 
+import json
 import math
 import re
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ _BOOLEANS = {
 }
 _PREFIXED_INTEGER = re.compile(r"[-+]?0([xX][0-9a-fA-F]+|[oO][0-7]+|[bB][01]+)")
 _DECIMAL = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]{0,17})(\.[0-9]{1,18})?")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 
 
@@ -107,6 +109,17 @@ def plain(node: Node | None) -> object:
     if isinstance(node, SequenceNode):
         return [plain(entry) for entry in node.value]
     return None if node is None or is_null(node) else text_of(node)
+
+
+def typed(node: Node | None) -> object:
+    """Like `plain`, but with decimal numbers, true and false as what they are."""
+    if isinstance(node, MappingNode):
+        return {key: typed(field.value) for key, field in fields(node).items()}
+    if isinstance(node, SequenceNode):
+        return [typed(entry) for entry in node.value]
+    if node is None or not is_unquoted(node) or not _JSON_SCALAR.fullmatch(node.value):
+        return plain(node)
+    return json.loads(node.value)
 
 
 def read_as(node: Node) -> str | None:

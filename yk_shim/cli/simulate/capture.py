@@ -8,6 +8,7 @@ import msgspec
 
 from yk_shim.cli.check.live import find_config_maps
 from yk_shim.config.errors import ConfigError
+from yk_shim.config.settings import DECLARATIONS, read_settings
 from yk_shim.config.sources import merge_entries
 from yk_shim.kube.blocking import BlockingClient
 from yk_shim.kube.credentials import Credentials
@@ -47,14 +48,26 @@ def _capture(api: BlockingClient, own_namespace: str | None) -> Snapshot:
     config_maps = {
         name: redact_entries(merge_entries({name: each}, {})) for name, each in zip(names, found, strict=True)
     }
-    objects += (each for kind in KINDS if kind.struct is not Namespace for each in _list(api, kind))
+    flink = _has_flink_on(config_maps)
+    objects += (each for kind in KINDS if kind.struct is not Namespace for each in _list(api, kind, flink))
     return Snapshot(_server_time(api).strftime("%Y-%m-%dT%H:%M:%SZ"), home, config_maps, objects)
 
 
-def _list(api: BlockingClient, kind: Kind) -> list[KubeObject]:
+def _has_flink_on(config_maps: dict[str, dict[str, str]]) -> bool:
+    key = DECLARATIONS["flink_enabled"].key
+    stated = [entries[key] for entries in config_maps.values() if key in entries]
+    return bool(stated) and read_settings({key: stated[-1]}).flink_enabled
+
+
+def _list(api: BlockingClient, kind: Kind, flink: bool = False) -> list[KubeObject]:
+    """With Flink off, a role need not cover its resources."""
     listed = api.list_all(kind.path, **(_NOT_ENDED if kind.struct is Pod else {}))
     try:
         return [redact(msgspec.convert(each, kind.struct)) for each in listed]
+    except ApiError as error:
+        if kind.optional and (error.status == 404 or (error.status == 403 and not flink)):
+            return []
+        raise
     except msgspec.ValidationError as error:
         raise InputError(f"cannot read one of the {kind.plural}: {error}") from error
 

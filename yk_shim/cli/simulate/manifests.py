@@ -14,13 +14,14 @@ from yk_shim.cli.check import configuration
 from yk_shim.cli.check.judge import api_version_of
 from yk_shim.cli.check.labels import metadata_notes, misspelt, name_notes
 from yk_shim.cli.check.manifests import Manifest
-from yk_shim.cli.check.nodes import fields, items, mapping_at, only, plain, text_at
+from yk_shim.cli.check.nodes import fields, items, mapping_at, only, plain, text_at, typed
 from yk_shim.cli.check.offline import report_on_skipping
 from yk_shim.cli.check.report import Note
 from yk_shim.cli.check.workloads import is_workload
 from yk_shim.config.errors import ConfigError
 from yk_shim.config.sources import CONFIG_MAPS
 from yk_shim.config.yaml_nodes import YamlError
+from yk_shim.flink.resources import OperatorResource
 from yk_shim.model.objects import KubeObject, Node
 from yk_shim.model.storage import Claim
 from yk_shim.model.text import quoted
@@ -91,7 +92,10 @@ class Reader:
     def _read_object(self, manifest: Manifest, kind: kinds.Kind) -> None:
         self._heed(manifest, metadata_notes(mapping_at(manifest.node, "metadata")))
         written = _plain(manifest)
-        if kind.struct is Node:
+        if issubclass(kind.struct, OperatorResource):
+            written["spec"] = typed(mapping_at(manifest.node, "spec"))
+            self._note(manifest, manifest.line, f"{manifest.title} sizes a gang, but its pods are not made; give them")
+        elif kind.struct is Node:
             complete_node(written)
         found: KubeObject = (
             read_claim(written) if kind.struct is Claim else msgspec.convert(written, kind.struct, strict=False)

@@ -10,6 +10,7 @@ import typer
 from yk_shim.cli.check.report import counted
 from yk_shim.model.resources import MEMORY, VCORE
 from yk_shim.model.text import printable
+from yk_shim.sim.cluster import REPLACING
 from yk_shim.sim.fate import Fate
 from yk_shim.sim.outcome import QueueUse
 from yk_shim.sim.report import VERDICTS, PodChange, QueueChange, Report, Verdict
@@ -76,26 +77,44 @@ def _section(pods: list[PodChange]) -> Iterator[str]:
 
 def _group(pods: list[PodChange]) -> Iterator[str]:
     first, fates = pods[0], [pod.proposed for pod in pods]
-    if first.workload:
-        kind, _, name = first.workload.partition("/")
-        who = f"{kind} {first.namespace}/{name}, {counted(len(pods), 'pod')}"
+    kind, _, name = (first.workload or "").partition("/")
+    who = (
+        f"{kind} {first.namespace}/{name}, {counted(len(pods), 'pod')}"
+        if kind
+        else f"{first.namespace}/{_some(pod.name for pod in pods)}"
+    )
+    again = [fate.replacement for fate in fates if fate.replacement]
+    if again and first.proposed.state == "stopped":
+        # The verdict is about the replacements.
+        details = [f"made again, as {_sample(fate.reason for fate in fates)}", *_details(again)]
+        fates = again
     else:
-        who = f"{first.namespace}/{_some(pod.name for pod in pods)}"
-    yield f"  {who}{_whereabouts(fates)}"
-    details = [_sample(fate.reason for fate in fates), _sample((fate.warning for fate in fates), "warning: ")]
-    if (later := first.proposed.queue_after_restart) is not None:
-        details.append(f"stays there until the scheduler restarts; then {f'in {later}' if later else 'rejected'}")
-    if replacements := [fate.replacement for fate in fates if fate.replacement]:
-        cause = _sample((each.reason for each in replacements), ": ")
-        details.append(f"made again, and then {replacements[0].state}{_whereabouts(replacements)}{cause}")
-    elif first.proposed.state == "preempted" or (first.proposed.state == "stopped" and not first.workload):
-        details.append(
-            "whether its operator makes it again is not simulated" if first.workload else "nothing makes it again"
-        )
+        details = list(_details(fates))
+        if again:
+            cause = _sample((each.reason for each in again), ": ")
+            details.append(f"made again, and then {again[0].state}{_whereabouts(again)}{cause}")
+        elif first.proposed.state in ("preempted", "stopped") and kind not in (*REPLACING, "Deployment"):
+            details.append(f"whether the {kind} makes it again is not simulated" if kind else "nothing makes it again")
     before = [pod.unchanged for pod in pods if pod.changed and pod.unchanged]
-    if before and (before[0].state != "running" or (first.verdict == "move" and not replacements and later is None)):
+    if (
+        before
+        and _where(before) != _where(fates)
+        and (before[0].state != "running" or first.verdict in ("move", "wait"))
+    ):
         details.append(f"without the change: {before[0].state}{_whereabouts(before)}")
+    yield f"  {who}{_whereabouts(fates)}"
     yield from (f"      {detail}" for detail in details if detail)
+
+
+def _details(fates: list[Fate]) -> Iterator[str]:
+    yield _sample(fate.reason for fate in fates)
+    yield _sample((fate.warning for fate in fates), "warning: ")
+    if (later := fates[0].queue_after_restart) is not None:
+        yield f"stays there until the scheduler restarts, and is then {f'in {later}' if later else 'rejected'}"
+
+
+def _where(fates: list[Fate]) -> list[object]:
+    return [(fate.state, fate.queue, fate.node) for fate in fates]
 
 
 def _whereabouts(fates: list[Fate]) -> str:
