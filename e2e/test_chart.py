@@ -124,6 +124,8 @@ def test_the_policy_changes_only_the_config_map(render, flags, values, mode):
         ("metadataPolicy: {mode: wran}", "reject"),
         ("metadataPolicy: {verison: 1.6}", "verison"),
         ("yunikornDefaults: {metadataPolicy.mode: warn}", "set the value metadataPolicy.mode instead"),
+        ("yunikornDefaults: {flink.enabled: true}", "set the value flink.enabled instead"),
+        ("flink: {enable: true}", "enable"),
         ("yunikornDefaults: {log: {level: DEBUG}}", "escape the dots"),
         ("admissionController: {failurePolicy: fail}", "Ignore"),
         ("admissionController: {certManager: {issuerRef: {kind: Issuer}}}", "issuerRef"),
@@ -138,6 +140,14 @@ def test_a_bad_value_is_refused(helm, values, message):
     result = helm("template", values=values)
     assert result.returncode != 0
     assert message in result.stderr
+
+
+def test_flink_adds_its_objects_and_restarts_nothing(render):
+    objects, defaults = render("--set=flink.enabled=true"), render(values="flink: null")
+    assert [key for key in defaults if objects[key] != defaults[key]] == [("ConfigMap", "yunikorn-defaults")]
+    assert read_settings(objects["ConfigMap", "yunikorn-defaults"]["data"]).flink_enabled
+    added = {kind for kind, _ in objects.keys() - defaults.keys()}
+    assert added == {"CustomResourceDefinition", "ClusterRole", "ClusterRoleBinding"}
 
 
 def test_defaults_become_text(render):

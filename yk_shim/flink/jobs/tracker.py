@@ -72,6 +72,8 @@ class Tracker:
                     for listed in (self._workloads_listed, *(watch.answered for watch in self._watches)):
                         await listed.wait()
                     self._ready.set()
+                    for key in self._followers:
+                        self._spawn(self._follow(key))
             finally:
                 for task in self._tasks:
                     task.cancel()
@@ -114,11 +116,11 @@ class Tracker:
     def _follower(self, key: _Key) -> Follower:
         if key not in self._followers:
             self._followers[key] = Follower(FlinkCluster(*key, self._state, self._describe), self._shared)
-            self._spawn(self._follow(key))
+            if self._ready.is_set():
+                self._spawn(self._follow(key))
         return self._followers[key]
 
     async def _follow(self, key: _Key) -> None:
-        await self._ready.wait()
         follower = self._followers[key]
         while follower.has_subject:
             await follower.run()
