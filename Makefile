@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt
 # Each worker has a control plane of its own, which the tests of one file share.
 WORKERS ?= -n 2 --dist loadfile
+# The tests start our processes hundreds of times, and with no bytecode kept each start compiles every library again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test check lint unit e2e faults soak differential flink bench docs format clean
 
