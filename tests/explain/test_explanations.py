@@ -202,10 +202,21 @@ def test_a_member_is_told_what_its_whole_gang_lacks():
     found = operator.explain("m-1")
     assert [each["message"] for each in found["blockers"]] == [
         "the gang needs 3 vcore, and queue root.a uses 4 of its max of 4",
-        "its gang starts when all 3 placeholders have nodes; 0 have",
+        "its gang starts when all its placeholders have nodes: 0 of 3 so far",
     ]
     assert operator.advice("m-1") == ["raise the max vcore of queue root.a from 4 to 7"]
     assert found["remedy"]["rehearsed"]
+
+
+def test_a_gang_that_fits_only_in_part_accounts_for_every_node():
+    operator, cluster = full_node()
+    cluster.node("n2", cpu="2")
+    cluster.pods("m", 7, app="gang", annotations=gang(7))
+    assert operator.explain("m-0")["blockers"][0]["causes"] == [
+        {"cause": "without 1 vcore free", "nodes": 1},
+        {"cause": "with room for only part of the gang", "nodes": 1},
+    ]
+    assert operator.advice("m-0") == ["add 3 nodes like n1 (2 vcore, 64Gi memory)"]
 
 
 def test_a_pod_that_its_gang_keeps_no_room_for_gets_no_promise():

@@ -199,7 +199,7 @@ def _blockers(goal: Goal, lacks: Iterable[blockers.Shortfall], no_node: NoNode |
     if promised and reason is not None:  # Its condition says this, so the explanation must not leave it out.
         found.append(reply.Blocker("queue", reason.message))
     if gang is not None:
-        progress = f"its gang starts when all {gang.size} placeholders have nodes; {len(gang.placed)} have"
+        progress = f"its gang starts when all its placeholders have nodes: {len(gang.placed)} of {gang.size} so far"
         found.append(reply.Blocker("gang", f"{progress}; {gang.fault}" if gang.fault else progress))
     return found
 
@@ -218,10 +218,10 @@ def _room(state: State, lacks: list[blockers.Shortfall], shape: Shape | None) ->
     if lacks:
         account, resource = lacks[0].account, lacks[0].resource
         holdings = yield from blockers.holders_of(state, account)
-        message = f"in {account}" if resource == APPLICATIONS else f"of the {printable(resource)} of {account}"
+        message = f"what holds most {'room' if resource == APPLICATIONS else printable(resource)} in {account}"
     elif shape is not None and (scarce := blockers.scarcest(state.nodes, shape)):
         holdings, resource = (yield from blockers.holders_on(state, shape)), scarce
-        message = f"of the {printable(resource)} on the nodes that it may use"
+        message = f"what holds most {printable(resource)} on the nodes that it may use"
     else:
         return None
     resource = PODS if resource == APPLICATIONS else resource
@@ -233,7 +233,7 @@ def _room(state: State, lacks: list[blockers.Shortfall], shape: Shape | None) ->
         count += len(holding)
         yield
     holders = [_holder(each) for each in largest]
-    return reply.Room(f"the largest holders {message}", holders, count - len(holders)) if holders else None
+    return reply.Room(message, holders, count - len(holders)) if holders else None
 
 
 def _holder(holding: blockers.Holding) -> reply.Holder:

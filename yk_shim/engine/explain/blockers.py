@@ -61,7 +61,9 @@ def lack_of_nodes_for(nodes: Nodes, gang: Gang) -> tuple[Shape, NoNode] | None:
     if not gang.cohorts or nodes_for_whole(nodes, gang):
         return None
     shape = min((cohort.line.shape for cohort in gang.cohorts), key=lambda shape: int(nodes.fitting(shape).sum()))
-    return shape, replace(nodes.explain(shape), gang=gang.size)
+    no_node, fitting = nodes.explain(shape), int(nodes.fitting(shape).sum())
+    partly = (("with room for only part of the gang", fitting),) if fitting else ()
+    return shape, replace(no_node, causes=(*no_node.causes, *partly), gang=gang.size)
 
 
 def place_in_line(state: State, task: Task, own: Cohort) -> Generator[None, None, tuple[int, int]]:
