@@ -64,8 +64,9 @@ def test_room_is_kept_for_task_managers_that_the_job_manager_has_yet_to_create(c
     assert [event.note for event in cluster.events["tm-0"] if event.type == "Warning"] == []
 
 
-def test_job_managers_cannot_fill_a_queue(cluster):
-    cluster.configure(document(queue("small", most={"vcore": 3})))
+@pytest.mark.parametrize("most", [3, 5])
+def test_job_managers_cannot_fill_a_queue_however_long_they_wait(cluster, most):
+    cluster.configure(document(queue("small", most={"vcore": most})))
     for name in "abc":
         cluster.apply(apache(name))
         cluster.member(f"{name}-jm", JM, of=name, queue="small")
@@ -73,11 +74,21 @@ def test_job_managers_cannot_fill_a_queue(cluster):
         assert cluster.real_pods() == [f"{name}-jm"]
         cluster.member(f"{name}-tm-0", TM, of=name, queue="small")
         cluster.member(f"{name}-tm-1", TM, of=name, queue="small")
-        assert len(cluster.real_pods()) == 3
-        cluster.wait(2000)
+        cluster.wait(10_000)
+        assert (len(cluster.real_pods()), cluster.reserved()) == (3, [])
         for each in cluster.real_pods():
             cluster.delete(each)
         cluster.wait(1)
+
+
+def test_a_gang_that_the_nodes_cannot_hold_is_given_up_after_the_timeout(cluster):
+    cluster.apply(apache(parallelism=20))
+    cluster.member("jm", JM)
+    cluster.wait(899)
+    assert cluster.real_pods() == []
+    cluster.wait(2)
+    cluster.apply(apache(parallelism=20) | {"status": {"error": "no slots"}})
+    assert (cluster.running(), cluster.placeholders()) == (["jm"], [])
 
 
 def test_placeholders_take_placement_and_priority_from_their_role_and_nothing_else(cluster):

@@ -149,7 +149,7 @@ class Gangs:
         state = self._state
         forecast = Forecast(state.nodes, state.gathering_gangs())
         for gang in forecast.refused:
-            self._retreat(gang)
+            self._retreat(gang, "the rest cannot come free while it holds any")
         for gang in list(state.forming_gangs):
             yield
             if gang not in state.forming_gangs:
@@ -193,8 +193,7 @@ class Gangs:
 
     def _keep_time(self, gang: Gang) -> None:
         """A gang that holds nothing while its queue is full is only waiting for its turn, so its clock stands."""
-        account = None if gang.placed or not gang.is_complete else lacking_account(gang)
-        queued = account is not None and not any(gang.request.get(name, 0) > most for name, most in account.max.items())
+        queued = not gang.placed and _is_queued(gang)
         left = self._timers.seconds_until(gang)
         if queued and left is not None:
             gang.seconds_left = left
@@ -212,6 +211,10 @@ class Gangs:
         wait = 0.0
         if any(task in self._handovers.by_task for task in gang.placed):
             wait = _LEAST_SECONDS  # Pods have been evicted for it, and it is about to have their room.
+        elif gang.definition.revision and gang.placed and _is_queued(gang):
+            # A framework's drivers would fill the queue if they ran alone, and nobody chose this timeout.
+            self._retreat(gang, f"its queue has had no room for the rest in {seconds:g} s")
+            wait = seconds
         elif not gang.definition.hard:
             self._give_up(gang, note)
         elif not (wait := self._rejections.seconds_until_turn(gang.originator.pod)):
@@ -230,12 +233,12 @@ class Gangs:
         self._state.start_gang(gang, given_up=True)
         self._release_waiting(gang)
 
-    def _retreat(self, gang: Gang) -> None:
+    def _retreat(self, gang: Gang, why: str) -> None:
         gang.gathering = 0
         self._state.backlog.wake(cohort.line for cohort in gang.cohorts)
         if placed := list(gang.placed):
             gang.retreats += 1
-            note = "the gang gave back the room that it held, as the rest cannot come free while it holds any"
+            note = f"the gang gave back the room that it held, as {why}"
             self._outbox.announce(gang.originator, "Normal", EVENT, note)
             for task in placed:
                 self._placeholders.dismiss(task, "deleted")
@@ -275,6 +278,11 @@ class Gangs:
         task.reason = None
         TASKS.fire(task, "SubmitTask")
         self._state.enqueue(task)
+
+
+def _is_queued(gang: Gang) -> bool:
+    account = lacking_account(gang) if gang.is_complete else None
+    return account is not None and not any(gang.request.get(name, 0) > most for name, most in account.max.items())
 
 
 def _is_under_way(members: list[Task]) -> bool:
