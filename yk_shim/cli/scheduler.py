@@ -8,6 +8,8 @@ from yk_shim.cli import options
 from yk_shim.config.values import parse_duration
 from yk_shim.model.text import quoted
 
+_CHART_ROLES = "the roles of the Helm chart"
+
 Shadow = Annotated[
     bool, typer.Option("--shadow", help="Write nothing: watch another scheduler, and report where we would differ.")
 ]
@@ -48,7 +50,9 @@ def scheduler(
         given = Credentials(kubeconfig), namespace, overrides
         uvloop.run((ShadowScheduler(*given, grace or GRACE_SECONDS) if shadow else Scheduler(*given)).run(listener))
     except (ClusterError, process.StartError) as error:
-        options.fail(str(error))
+        # A shadow should never be given the chart's roles, which can write.
+        role = "the roles of examples/shadow-role.yaml" if shadow else _CHART_ROLES
+        options.fail(str(error).replace(_CHART_ROLES, role))
 
 
 def _read_grace(text: str, shadow: bool) -> float:

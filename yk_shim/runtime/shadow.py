@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import cast, get_args
 
 from yk_shim.api.status import ShadowFigures, Status
+from yk_shim.engine.engine import Configured
 from yk_shim.engine.shadow.engine import ShadowEngine
 from yk_shim.engine.shadow.findings import Cause, Finding, Findings, kind_of
-from yk_shim.flink.framework import Flink
 from yk_shim.kube.client import ApiClient
 from yk_shim.kube.credentials import Credentials
 from yk_shim.kube.fenced import FencedClient
@@ -36,17 +36,24 @@ class ShadowScheduler(Scheduler):
         self._status = self._as_shadow(self._status)
 
     def _new_driver(self) -> Driver:
-        return Driver(lambda stopwatch: ShadowEngine(stopwatch, [Flink()], grace=self._grace))
+        return Driver(lambda stopwatch: ShadowEngine(stopwatch, [self._flink], grace=self._grace))
 
     def _new_client(self) -> FencedClient:
         return ReadOnlyClient(self._credentials)
 
+    def _configured(self, configured: Configured) -> None:
+        super()._configured(configured)
+        if not self._configuration.entries.get(key := configured.settings.queues_key):
+            log.warning(
+                "namespace %s has no %s, so pods are judged by the default queues; is --namespace YuniKorn's?",
+                self._namespace,
+                key,
+            )
+
     async def _work(self, client: ApiClient, me: Candidate) -> None:
-        reporting = asyncio.create_task(self._report())
-        try:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._report())
             await super()._work(client, me)
-        finally:
-            reporting.cancel()
 
     async def _report(self) -> None:
         relists = 0

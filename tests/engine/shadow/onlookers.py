@@ -13,6 +13,7 @@ from yk_shim.model import keys
 from yk_shim.model.events import Gone, Seen, Synced
 from yk_shim.model.objects import Pod
 
+_ENDED = ("Succeeded", "Failed")
 # Longer than any doubt about the order of watches, and than the grace period.
 SETTLED, RIPE = 6, 62
 
@@ -25,12 +26,8 @@ def everything_in(cluster):
 class ByHand(Cluster):
     """Its engine is a shadow, so nothing is bound unless the test does it."""
 
-    def __init__(self, frameworks=()):
-        self._frameworks = frameworks
-        super().__init__()
-
     def restart(self):
-        self.engine = ShadowEngine(frameworks=self._frameworks)
+        self.engine = ShadowEngine()
         self._inbox = everything_in(self)
         self.settle()
 
@@ -65,11 +62,11 @@ class ByHand(Cluster):
 
 
 class Onlooker:
-    """A shadow of the engine of `cluster`. Each watch is late by a time of its own, of up to `most_lag` seconds."""
+    """A shadow of the engine of `cluster`. Each watch is late by a time of its own, of up to 2 s."""
 
-    def __init__(self, cluster, rng, most_lag=2.0, **options):
+    def __init__(self, cluster, rng, **options):
         self.engine, self._cluster = ShadowEngine(**options), cluster
-        self._lags = defaultdict(lambda: rng.choice([0, 0, rng.uniform(0, most_lag)]))
+        self._lags = defaultdict(lambda: rng.choice([0, 0, rng.uniform(0, 2)]))
         self._watches = defaultdict(deque)
         self._now = cluster.now
         self._step(everything_in(cluster))
@@ -131,6 +128,3 @@ class Onlooker:
             send(*events)
 
         cluster.changed, cluster._remove, cluster.send = on_change, on_remove, on_send
-
-
-_ENDED = ("Succeeded", "Failed")

@@ -88,7 +88,7 @@ def test_pods_that_we_would_reject_live_on_and_are_reported_when_bound(cluster):
     torn = cluster.pods("torn", 3, queue="root.team", labels={"applicationId": "other"}, owner="Job")
     cluster.pod("lost", queue="root.nowhere")
     cluster.wait(1000)
-    assert "we would have rejected it (PodInconsistentMetadata)" in cluster.reason("torn-2")
+    assert "we would reject it (PodInconsistentMetadata)" in cluster.reason("torn-2")
     assert (cluster.found(), cluster.engine.state.journal.fates) == ({}, {})
     for name in (*torn, "lost"):
         cluster.bind(name)

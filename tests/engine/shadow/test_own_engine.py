@@ -9,6 +9,8 @@ from tests.engine import test_volumes_random as volumes
 from tests.engine.cluster import Cluster, document, queue
 from tests.engine.shadow.onlookers import Onlooker
 from tests.engine.storage import DRIVER
+from tests.flink.builders import FlinkCluster, apache
+from yk_shim.flink.framework import Flink
 from yk_shim.model.objects import Node, Pod
 
 HOST = "kubernetes.io/hostname"
@@ -107,6 +109,23 @@ def test_with_volumes(seed):
         volumes.act(cluster, rng, f"n{step}")
     assert shadow.findings == []
     assert shadow.sees_what_is_bound()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_with_gangs_that_come_from_flink(seed):
+    cluster = FlinkCluster()
+    cluster.node(cpu="5")
+    shadow = Onlooker(cluster, random.Random(seed), frameworks=[Flink()])
+    for name in ("first", "second"):
+        cluster.apply(apache(name))
+        cluster.launch(name)
+        cluster.wait(100)
+    for name in cluster.running():
+        if name.startswith("first"):
+            cluster.delete(name)
+    assert shadow.sees_what_is_bound()
+    cluster.wait(100)
+    assert (shadow.findings, shadow.engine.findings.judged) == ([], 12)
 
 
 def test_an_engine_that_works_from_another_document_is_found_out():

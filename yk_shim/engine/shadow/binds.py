@@ -124,7 +124,7 @@ class Binds:
 
     def _hold_of(self, task: Task) -> Objection | None:
         if isinstance(task.reason, WouldReject):
-            return "rejected", task.reason.message
+            return "rejected", f"we would have rejected it ({task.reason.code}): {task.reason.text}"
         if task.app is None:
             obstacle = self._surroundings.obstacle(task.pod)
             return ("held", f"we would have held it: {obstacle[1].message}") if obstacle else None

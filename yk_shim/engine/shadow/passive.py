@@ -16,7 +16,7 @@ from yk_shim.model.reasons import Held
 class WouldReject(Held):
     @property
     def message(self) -> str:
-        return f"we would have rejected it ({self.code}): {self.text}"
+        return f"we would reject it ({self.code}): {self.text}"
 
 
 class NoRejections(Rejections):
@@ -43,7 +43,7 @@ class NoPlacement(Cycle):
         return False
 
     def sweep(self, now: float) -> int:
-        """Returns how many lines it tried. The other scheduler may have used up what a ready line needs."""
+        """Returns how many lines and gangs it tried. The other scheduler may have used up what a ready line needs."""
         state = self._state
         self.has_work()
         for gang in state.forming_gangs:
@@ -62,7 +62,7 @@ class NoPlacement(Cycle):
                 self._park(line, line.shape, now)
             else:
                 _clear_reasons(line)
-        return len(lines)
+        return len(lines) + len(state.forming_gangs)
 
     def _ready_lines(self) -> list[Line]:
         return [line for line in self._state.backlog.lines.values() if line.parked_on is None]

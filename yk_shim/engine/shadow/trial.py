@@ -2,11 +2,13 @@
 
 from collections.abc import Container, Iterable, Iterator
 from contextlib import ExitStack
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
 from yk_shim.config.settings import Settings
+from yk_shim.core.gang.record import Gang
 from yk_shim.core.gang.replacement import placeholder_for
 from yk_shim.core.queues.order import application_rank, queue_rank
 from yk_shim.core.records import Application, Line, Task
@@ -49,9 +51,10 @@ class Trial:
         with self._pretence, self._undo:
             for task in (*served, *first):
                 self._try(task)
-            for head in heads:
+            most = MOST_PLACED + len(served)
+            for head in takewhile(lambda _: len(self._placed) < most, heads):
                 for task in _in_order(head.cohort.line) if head.cohort else [head]:
-                    if len(self._placed) >= MOST_PLACED + len(served) or not self._try(task):
+                    if len(self._placed) >= most or not self._try(task):
                         break
         return {task: node for task, node in self._placed.items() if not self._awaits_volume(task)}
 
@@ -59,7 +62,7 @@ class Trial:
         """False if the pods behind it in its line could not run either."""
         gang = task.app.gang if task.app else None
         if gang is not None and task in gang.waiting:
-            self._try_gang(app_of(task))
+            self._try_gang(gang)
         elif task.cohort and task not in self._tried and task.ref.uid not in self._strays:
             self._tried.add(task)
             # A gang that we took for given up has placeholders again.
@@ -80,19 +83,21 @@ class Trial:
         self._placed[task] = node.name
         return True
 
-    def _try_gang(self, app: Application) -> None:
-        gang = app.gang
-        if gang is None or gang in self._tried or not gang.members:
+    def _try_gang(self, gang: Gang) -> None:
+        if gang in self._tried or not gang.members:
             return
         self._tried.add(gang)
+        if not gang.started and any(cohort.line.parked_on is not None for cohort in gang.cohorts):
+            return
         self.work += gang.size
         rest = [] if gang.started else places_for_rest(self._nodes, gang, self._settings)
-        if rest is None or any(self._may_be_reserved(self._nodes.shape_of(t.pod, t.request)) for t, _ in rest[:1]):
+        models = {stand_in.group: stand_in for stand_in, _ in rest or ()}.values()
+        if rest is None or any(self._may_be_reserved(self._nodes.shape_of(each.pod, each.request)) for each in models):
             return
         spares = {name: {task: None for task in tasks if task.node} for name, tasks in gang.placeholders.items()}
         for stand_in, node in rest:
             stand_in.node, spares[stand_in.group][stand_in] = node.name, None
-            self._charge(app, stand_in, node)
+            self._charge(gang.app, stand_in, node)
         for member in gang.waiting:
             if member in gang.members and spares.get(member.group):
                 fits = not outgrows(member.request, gang.groups[member.group])
