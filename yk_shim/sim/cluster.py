@@ -29,6 +29,7 @@ from yk_shim.sim.volumes import Volumes
 # Kubernetes' default. The engine does not read a pod's own, so a snapshot does not have it.
 GRACE_SECONDS = 30
 _STUCK_AFTER_SECONDS = 60
+_WARM_UP_SECONDS = 5
 REPLACING = ("ReplicaSet", "ReplicationController", "StatefulSet", "Job", "DaemonSet")
 
 
@@ -54,7 +55,8 @@ class NewPod:
 
 class Cluster(Clocked):
     def __init__(self, now: float) -> None:
-        super().__init__(now)
+        """Call `warm_up` to bring the clock to `now`."""
+        super().__init__(now - _WARM_UP_SECONDS)
         self.store = Store(lambda event: self._inbox.append(event))
         self.volumes = Volumes(self.store)
         self.stories: dict[Key, Story] = {}
@@ -62,12 +64,13 @@ class Cluster(Clocked):
         self._began = now
         self._departures: list[tuple[float, Key, str]] = []
         self._successors: dict[Key, NewPod] = {}
+        self._set_aside: list[Pod] | None = None
 
     def load(self, pod: Pod) -> None:
         """One that exists already. If it is terminating, its replacement exists too, so it has no story."""
         self.store.load(pod)
         if stamp := pod.metadata.deletion_timestamp:
-            if seconds_of(stamp) > self.now - _STUCK_AFTER_SECONDS:
+            if seconds_of(stamp) > self._began - _STUCK_AFTER_SECONDS:
                 heapq.heappush(self._departures, (seconds_of(stamp), key_of(pod), pod.metadata.uid))
         elif not is_placeholder(pod.metadata.annotations):
             self.stories[key_of(pod)] = Story(pod)
@@ -78,6 +81,19 @@ class Cluster(Clocked):
         self._inbox = [configured, *map(Seen, self.store), Synced()]
         while not self.engine.ready:
             self._step(attempts=0)
+
+    def warm_up(self) -> None:
+        """A running scheduler has reserved nodes for pods that are stuck, and no snapshot shows that.
+
+        So the engine gets a few seconds to do the same. Pods that it could place meanwhile are set aside, as such a
+        reservation may be just what they wait for. They are back at the next `settle`.
+        """
+        self._set_aside = []
+        self.settle()
+        self.wait(_WARM_UP_SECONDS)
+        pods, self._set_aside = self._set_aside, None
+        for pod in sorted(pods, key=lambda pod: (pod.metadata.creation_timestamp or "", key_of(pod))):
+            self.store.load(pod)
 
     def configure(self, configured: Configured) -> None:
         self._inbox.append(configured)
@@ -123,7 +139,7 @@ class Cluster(Clocked):
 
     @property
     def _elapsed(self) -> int:
-        return round(self.now - self._began)
+        return max(0, round(self.now - self._began))
 
     def _next_deadline(self) -> float | None:
         deadlines = (self.engine.next_deadline, self._departures[0][0] if self._departures else None)
@@ -140,6 +156,9 @@ class Cluster(Clocked):
         match effect:
             case effects.RecordEvent():
                 self._hear(effect)
+            case effects.Bind(ref, of_gang=False) if self._set_aside is not None:
+                self._with_pod(ref, self._set_aside.append)
+                self._with_pod(ref, self.store.remove)
             case effects.Bind(ref, node):
                 self._with_pod(ref, lambda pod: self._bind(pod, node))
             case effects.FailPod(ref, _, _, message):

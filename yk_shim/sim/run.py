@@ -1,6 +1,6 @@
 """One run, up to the moment when time begins to pass.
 
-The scheduler first counts the pods that exist. The proposed settings, queues and nodes come before it places any.
+The scheduler first takes in the pods that exist. The proposed settings, queues and nodes come before it places any.
 Then the cluster's own workloads that have no pods yet are submitted, and last the proposed ones.
 """
 
@@ -73,6 +73,7 @@ class Run:
         # Pods that name their node are facts, so they are counted before anything is placed.
         self._submit([each for each in manifests.workloads if _is_placed(each)], base.review)
         cluster.start(self.configured)
+        cluster.warm_up()
         self._base = base
 
     def apply(self, change: Change, review: Review) -> None:

@@ -1,0 +1,69 @@
+import gc
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from yk_shim.cli.main import app
+
+
+class Outcome:
+    def __init__(self, result):
+        self.code, self.out, self.err = result.exit_code, result.stdout, result.stderr
+
+    @property
+    def report(self):
+        assert (self.code, self.err) == (0, "")
+        return json.loads(self.out)
+
+    @property
+    def pods(self):
+        return {pod["name"]: pod for pod in self.report["pods"]}
+
+    @property
+    def changes(self):
+        return {name: pod["verdict"] for name, pod in self.pods.items() if pod["changed"]}
+
+    @property
+    def notes(self):
+        return "\n".join(self.report["notes"])
+
+    @property
+    def refusal(self):
+        assert (self.code, self.out, self.err.count("\n")) == (2, "", 1), self.out + self.err
+        return self.err
+
+    def __getitem__(self, name):
+        return self.pods[name]["proposed"]
+
+
+@pytest.fixture
+def simulate(tmp_path, monkeypatch):
+    """`simulate("a.yaml", files={"a.yaml": text})` runs the command in an empty folder, with no cluster in reach."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+    thresholds = gc.get_threshold()
+
+    def simulate(*arguments, files=None, stdin=None):
+        for name, content in (files or {}).items():
+            (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return Outcome(CliRunner().invoke(app, ["simulate", *map(str, arguments)], input=stdin, catch_exceptions=False))
+
+    yield simulate
+    gc.unfreeze()
+    gc.set_threshold(*thresholds)
+
+
+@pytest.fixture
+def predict(simulate):
+    """`predict(cluster, proposal, *flags)` takes lists of manifests. A text among them is a document as it is."""
+
+    def predict(cluster, proposal=(), *flags, output="json"):
+        files = {
+            name: "\n---\n".join(each if isinstance(each, str) else json.dumps(each) for each in manifests)
+            for name, manifests in (("cluster.yaml", cluster), ("change.yaml", proposal))
+        }
+        return simulate("cluster.yaml", *(("-f", "change.yaml") if proposal else ()), "-o", output, *flags, files=files)
+
+    return predict
