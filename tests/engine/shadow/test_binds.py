@@ -8,6 +8,7 @@ from yk_shim.engine.shadow.findings import CLOSED_KEPT, Findings, Subject
 from yk_shim.model import keys
 from yk_shim.model.effects import Ref
 from yk_shim.model.objects import Namespace
+from yk_shim.model.storage import Claim
 
 TAINT = [{"key": "gpu", "effect": "NoSchedule"}]
 WEB = {"matchLabels": {"tier": "web"}}
@@ -164,6 +165,26 @@ def test_a_claim_that_is_seen_after_the_bind(cluster):
     assert cluster.found() == {}
 
 
+@pytest.mark.parametrize(("lead", "found"), [(1, {}), (10, {"job": "held"})])
+def test_a_claim_whose_deletion_is_seen_before_the_bind(cluster, lead, found):
+    cluster.storage.bound("data")
+    cluster.pod("job", volumes=mounts("data"))
+    cluster.delete("data", Claim)
+    cluster.wait(lead)
+    cluster.bind("job")
+    assert cluster.found() == found
+
+
+@pytest.mark.parametrize(("lead", "found"), [(1, {}), (10, {"job": "filter"})])
+def test_a_limit_of_volumes_that_is_seen_before_the_bind(cluster, lead, found):
+    cluster.storage.bound("data")
+    cluster.wait(10)
+    cluster.storage.limit("node-1", 0)
+    cluster.wait(lead)
+    cluster.run("job", volumes=mounts("data"))
+    assert cluster.found() == found
+
+
 def test_a_bind_that_waited_for_its_volume_may_be_minutes_old(cluster):
     cluster.storage.storage_class("fast", DRIVER)
     cluster.storage.claim("data", of="fast", metadata={"annotations": {"volume.kubernetes.io/selected-node": "node-1"}})
@@ -184,6 +205,18 @@ def test_a_bind_that_overtakes_the_pod_that_it_must_be_near(cluster):
     cluster.wait(10)
     cluster.run("astray", "far", affinity={"podAffinity": NEAR_WEB})
     assert cluster.found() == {"astray": "filter"}
+
+
+@pytest.mark.parametrize(("spread_too", "found"), [(True, {"job": "filter"}), (False, {})])
+def test_a_spread_pod_that_is_overtaken_by_a_peer(cluster, spread_too, found):
+    rule = {"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule"}
+    spread = {"topologySpreadConstraints": [rule | {"labelSelector": WEB}]}
+    cluster.node("node-2")
+    cluster.wait(10)
+    cluster.pod("job", labels={"tier": "web"}, **spread)
+    cluster.run("peer", labels={"tier": "web"}, **(spread if spread_too else {}))
+    cluster.bind("job")
+    assert cluster.found() == found
 
 
 def test_binds_that_cannot_be_judged_are_counted(cluster):

@@ -20,17 +20,27 @@ from yk_shim.engine.shadow.objections import name_of, refusing_accounts, refusin
 from yk_shim.engine.shadow.passive import WouldReject
 from yk_shim.engine.shadow.whole_gang import places_for_rest
 from yk_shim.engine.surroundings import Surroundings
-from yk_shim.fit.filters import pod_affinity, topology_spread
+from yk_shim.fit.filters import (
+    pod_affinity,
+    topology_spread,
+    volume_binding,
+    volume_limits,
+    volume_restrictions,
+    volume_zone,
+)
 from yk_shim.fit.node import NodeRecord, Resident
 from yk_shim.fit.pretence import Pretence
+from yk_shim.fit.volumes.catalog import Key
 from yk_shim.model.objects import Pod
 from yk_shim.model.requests import effective_request
 from yk_shim.model.resources import Resources, add
+from yk_shim.model.storage import CsiNode
 
 Objection = tuple[Cause, str]
 
 # A pod that leaves can turn these against a node; one whose bind was overtaken, back in its favour.
 _RELATIVE = (topology_spread, pod_affinity)
+_OF_STORAGE = (volume_binding, volume_limits, volume_restrictions, volume_zone)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +68,7 @@ class Binds:
         """An objection waits for `settle` seconds, which is how far apart two watches are taken to be at most."""
         self._state, self._nodes, self._surroundings, self._pods = state, state.nodes, surroundings, pods
         self._findings, self._settle = findings, settle
-        self.hindsight = Hindsight(state)
+        self.hindsight = Hindsight(state, settle)
         # By UID, of the waiting pods that came after the start.
         self.first_seen: dict[str, float] = {}
         self._suspicions: deque[_Suspicion] = deque()
@@ -142,7 +152,9 @@ class Binds:
             return []
         cause, hindsight = case.hold[0], self.hindsight
         if cause == "held":
-            return [case.hold] if self._surroundings.obstacle(case.pod) else []
+            if not self._surroundings.obstacle(case.pod):
+                return []
+            return None if self._storage_changed(case) else [case.hold]
         nodes_changed = cause == "gang" and hindsight.topology_changed >= case.at - self._settle
         return None if nodes_changed or hindsight.limits.since(None, case.since) else [case.hold]
 
@@ -165,10 +177,19 @@ class Binds:
                 refusals = found if refusals is None else {rule: refusals[rule] for rule in refusals if rule in found}
         firm = {rule: cause for rule, cause in (refusals or {}).items() if rule not in _RELATIVE or rule in by_now}
         moved = max(hindsight.topology_changed, hindsight.neighbours_changed.get(case.subject.pod.namespace, -math.inf))
-        sure = [rule for rule in firm if rule not in _RELATIVE or moved < case.at - self._settle]
+        doubtful = (_RELATIVE if moved >= case.at - self._settle else ()) + (
+            _OF_STORAGE if self._storage_changed(case) else ()
+        )
+        sure = [rule for rule in firm if rule not in doubtful]
         if firm and not sure:
             return None
         return [("filter", f"the filter {name_of(rule)} refuses that node ({firm[rule]})") for rule in sure]
+
+    def _storage_changed(self, case: _Suspicion) -> bool:
+        """The pod's claims or volumes close to the bind, or the node's limits since the decision."""
+        changes, catalog = self.hindsight.storage, self._nodes.scene.storage.catalog
+        own = (changes.since(key, case.at - self._settle) for key in catalog.read_for(case.pod))
+        return case.pod.uses_storage and (any(own) or bool(changes.since(Key(CsiNode, case.subject.node), case.since)))
 
     def _rewind(self, pretence: Pretence, node: NodeRecord, case: _Suspicion, released: list[Released]) -> None:
         """Give the node the pods that it had at the bind, but for placeholders that have been let go."""

@@ -13,9 +13,11 @@ from yk_shim.engine.shadow.findings import Findings
 from yk_shim.engine.shadow.following import FollowedPods
 from yk_shim.engine.shadow.passive import NoPlacement, NoPreemption
 from yk_shim.engine.shadow.waits import Waits
+from yk_shim.fit.volumes.catalog import Key, key_of
 from yk_shim.model.effects import Effect
 from yk_shim.model.events import Gone, Seen
-from yk_shim.model.objects import Namespace, Node, Pod
+from yk_shim.model.objects import Namespace, Node, ObjectMeta, Pod
+from yk_shim.model.storage import STORAGE_KINDS
 
 GRACE_SECONDS = 60.0
 _SETTLE_SECONDS = 5.0
@@ -78,15 +80,22 @@ class ShadowEngine(Engine):
             case Gone(kind, gone) if kind is Node:
                 hindsight.node_changed(gone.name, self._node(gone.name), now)
             case Seen(Namespace(metadata=new)):
-                old_metadata = self.surroundings.namespaces.get(new.name, Namespace(new)).metadata
-                if old_metadata.annotations != new.annotations:
-                    hindsight.rules_change(now)
-                if old_metadata.labels != new.labels:
-                    hindsight.topology_changed = now
+                self._before_namespace(new, now)
             case Gone(kind, gone) if kind is Namespace:
-                hindsight.neighbours_changed.pop(gone.name, None)
+                hindsight.namespace_gone(gone.name)
+            case Seen(seen) if type(seen) in STORAGE_KINDS:
+                hindsight.storage.add(key_of(seen), now, None)
+            case Gone(kind, gone) if kind in STORAGE_KINDS:
+                hindsight.storage.add(Key(kind, gone.name, gone.namespace), now, None)
             case Configured():
                 hindsight.rules_change(now)
+
+    def _before_namespace(self, new: ObjectMeta, now: float) -> None:
+        old, hindsight = self.surroundings.namespaces.get(new.name, Namespace(new)).metadata, self._binds.hindsight
+        if old.annotations != new.annotations:
+            hindsight.rules_change(now)
+        if old.labels != new.labels:
+            hindsight.topology_changed = now
 
     def _before_pod(self, pod: Pod, now: float) -> None:
         metadata, state = pod.metadata, self.state
@@ -99,7 +108,8 @@ class ShadowEngine(Engine):
             self._binds.first_seen.setdefault(metadata.uid, now)
         elif resident is not None and resident.pod.metadata.labels != metadata.labels:
             self._binds.hindsight.neighbours_changed[metadata.namespace] = now
-        if pod.spec.node_name:
+        if pod.spec.node_name and resident is None:
+            self._binds.hindsight.pod_arrives(pod, now)
             self._binds.first_seen.pop(metadata.uid, None)
 
     def _before_bind(self, task: Task, node: str, now: float) -> None:

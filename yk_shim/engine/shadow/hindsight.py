@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 from yk_shim.core.account import Account
 from yk_shim.core.records import Task
 from yk_shim.core.state import State, app_of
-from yk_shim.model.objects import Node
+from yk_shim.model.objects import Node, Pod
 from yk_shim.model.resources import Resources
 
 T = TypeVar("T")
@@ -58,22 +58,38 @@ class Released(NamedTuple):
 
 
 class Hindsight:
-    def __init__(self, state: State) -> None:
-        self._state = state
+    def __init__(self, state: State, settle: float) -> None:
+        self._state, self._settle = state, settle
         # What was in force before each change: by node, and for all accounts under the key None.
         self.nodes: Recent[Node] = Recent()
         self.limits: Recent[Limits] = Recent()
+        # By the key of each claim, volume or other object of storage that came, went or changed.
+        self.storage: Recent[None] = Recent()
         # Under None, and under the application's id with the group.
         self.placeholders: Recent[Released] = Recent()
         self.released = 0
-        # When a node last came, went or changed; and, by namespace, when a bound pod last did.
+        # When a node last came, went or changed; and, by namespace, when a pod last upset the order of its neighbours.
         self.topology_changed = -math.inf
         self.neighbours_changed: dict[str, float] = {}
+        self._last_arrivals: dict[str, tuple[float, object]] = {}
 
     def node_changed(self, name: str, old: Node | None, now: float) -> None:
         self.topology_changed = now
         if old is not None:
             self.nodes.add(name, now, old)
+
+    def pod_arrives(self, pod: Pod, now: float) -> None:
+        """Binds overtake each other. Pods that are spread alike end up even all the same, but not among others."""
+        namespace, spec = pod.metadata.namespace, pod.spec
+        rules = spec.topology_spread_constraints, spec.node_selector, spec.affinity
+        time, earlier = self._last_arrivals.get(namespace, (now, rules))
+        if earlier != rules and now - time <= self._settle:
+            self.neighbours_changed[namespace] = now
+        self._last_arrivals[namespace] = now, rules
+
+    def namespace_gone(self, name: str) -> None:
+        self.neighbours_changed.pop(name, None)
+        self._last_arrivals.pop(name, None)
 
     def rules_change(self, now: float) -> None:
         """Just before the configuration or a namespace's annotations do."""
