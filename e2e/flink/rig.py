@@ -27,11 +27,17 @@ class FlinkPods:
         labels = labels_of(self.kind, self.name, role) | {keys.QUEUE: "root.streaming"}
         return pod(f"{self.name}-{suffix}", labels=labels, cpu=cpu, memory="1Gi", **spec)
 
-    def start_job_manager(self, server):
+    def job_manager(self, server):
         manifest = self.manifest("jm", JM)
         port = {"name": "ui" if self.kind == GOOGLE else "rest", "containerPort": server.port}
         manifest["spec"]["containers"][0]["ports"] = [port]
-        self._set_status(self._run(manifest), podIP=server.address, podIPs=[{"ip": server.address}])
+        return manifest
+
+    def give_address(self, running, server):
+        self._set_status(running, podIP=server.address, podIPs=[{"ip": server.address}])
+
+    def start_job_manager(self, server):
+        self.give_address(self._run(self.job_manager(server)), server)
 
     def start_task_managers(self, count):
         for number in range(count):

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from e2e.builders import deployment
 from e2e.flink.operators import install_operator_crds
 from e2e.flink.replay import ReplayedFlink
 from e2e.flink.rig import EXAMPLES, FlinkPods, example
@@ -21,12 +22,22 @@ from yk_shim.sandbox.release import NAMESPACE
 from yk_shim.sandbox.waiting import wait_until
 
 PAGE = Path(__file__).parents[2] / "docs/flink.md"
+OURS = ("scheduling.yk-shim.dev", "flinkworkloads")
+
+
+def may(api, verb, group, resource, subresource=""):
+    attributes = {"verb": verb, "group": group, "resource": resource, "subresource": subresource}
+    spec = {"user": f"system:serviceaccount:{NAMESPACE}:yunikorn-admin", "resourceAttributes": attributes}
+    return api.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", {"spec": spec})["status"]["allowed"]
 
 
 @pytest.fixture
 def release(install, api):
     install_operator_crds(api)
-    return install(values=example("values.yaml")[0])
+    release = install(values=example("values.yaml")[0])
+    scheduler = release.scheduler
+    yield release
+    assert "Traceback" not in scheduler.log()  # The tracker logs its own faults, and lets scheduling go on.
 
 
 @pytest.fixture
@@ -137,23 +148,44 @@ def test_a_job_manager_that_hangs_does_not_hold_preemption_off(release, sandbox,
     assert (event["type"], status["snapshot"]["error"] in event["note"]) == ("Warning", True)
 
 
-def test_the_rights_are_few_and_the_workloads_outlive_the_release(release, api, namespace):
-    def may(verb, group, resource, subresource=""):
-        attributes = {"verb": verb, "group": group, "resource": resource, "subresource": subresource}
-        spec = {"user": f"system:serviceaccount:{NAMESPACE}:yunikorn-admin", "resourceAttributes": attributes}
-        return api.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", {"spec": spec})["status"]["allowed"]
+def test_without_an_operator_or_the_right_to_the_status(release, flink, api, namespace, add_node, controllers):
+    add_node(cpu="2")
+    cluster = FlinkPods(api, namespace, "plain", APACHE)
+    template = cluster.job_manager(flink)
+    template["metadata"]["name"] = "plain"
+    owner = namespace.create(deployment(template))
+    [made] = wait_until(namespace.pods, "the JobManager")
+    cluster.give_address(namespace.wait_phase(made["metadata"]["name"], "Running"), flink)
+    cluster.start_task_managers(1)
+    cluster.wait_status("job", id=JOB)
+    stored = api.patch(cluster.path, {"spec": {"onPreempt": "Savepoint"}})
+    assert [each["uid"] for each in stored["metadata"]["ownerReferences"]] == [owner["metadata"]["uid"]]
+    wait_until(lambda: cluster.status()["observedGeneration"] == 2, "the spec to be seen")
 
+    role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/yunikorn-flink"
+    rules = api.get(role)["rules"]
+    api.patch(role, {"rules": [rule for rule in rules if rule["resources"] != ["flinkworkloads/status"]]})
+    try:
+        wait_until(lambda: not may(api, "patch", *OURS, "status"), "the right to go")
+        namespace.create(example("urgent.yaml")[0])
+        namespace.wait_bound("urgent")
+    finally:
+        api.patch(role, {"rules": rules})
+    assert [path for path, _ in flink.posts] == [f"/jobs/{JOB}/checkpoints"]
+    assert "its trigger could not be stored" in namespace.wait_event("plain-tm-0", "SnapshotNotTaken")["note"]
+
+
+def test_the_rights_are_few_and_the_workloads_outlive_the_release(release, api, namespace):
     theirs = [(kind.api_version.partition("/")[0], f"{name.lower()}s") for name, kind in KINDS.items()]
-    ours = ("scheduling.yk-shim.dev", "flinkworkloads")
     for verb in ("create", "update", "patch", "delete"):
-        assert not any(may(verb, *each, part) for each in theirs for part in ("", "status"))
-        assert may(verb, *ours) == (verb == "create")
-    assert all(may("watch", *each) for each in (*theirs, ours))
+        assert not any(may(api, verb, *each, part) for each in theirs for part in ("", "status"))
+        assert may(api, verb, *OURS) == (verb == "create")
+    assert all(may(api, "watch", *each) for each in (*theirs, OURS))
 
     cluster = FlinkPods(api, namespace, "kept")
     cluster.create_workload(onPreempt="Savepoint")
     release.apply()
-    wait_until(lambda: not may("watch", *ours), "the rights to go")
+    wait_until(lambda: not may(api, "watch", *OURS), "the rights to go")
     release.apply("flink.enabled=true")
     release.uninstall()
     crd = api.get("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/flinkworkloads.scheduling.yk-shim.dev")

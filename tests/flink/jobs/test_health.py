@@ -48,7 +48,7 @@ def test_a_cluster_without_a_job_is_healthy_only_if_shared(flink):
 
 def test_the_users_own_image_is_not_the_platforms_fault():
     reconciling = Clues(operator_state="RECONCILING")
-    assert verdict(NO_JOB_MANAGER, reconciling) == ("Unhealthy", "NotStarted")
+    assert verdict(SILENT, reconciling) == ("Unhealthy", "NotStarted")
     found = health(NO_JOB_MANAGER, reconciling, operator_error='{"reason":"ImagePullBackOff"}' + "\n" * 10**5)
     assert found == Health("Healthy", "UserError", "the operator reports ImagePullBackOff")
 
@@ -56,4 +56,5 @@ def test_the_users_own_image_is_not_the_platforms_fault():
 def test_it_says_what_is_unknown():
     assert health(SILENT) == Health("Unknown", "JobManagerUnreachable", SILENT.text)
     assert verdict(NO_JOB_MANAGER) == ("Unhealthy", "NoJobManager")
+    assert verdict(NO_JOB_MANAGER, Clues(operator_state="RUNNING")) == ("Unhealthy", "NoJobManager")
     assert health(SILENT, Clues(operator_state="RUNNING")).message == f"going by the operator, since {SILENT.text}"

@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 # The rest between two rounds doubles for as long as nothing changes.
 _SHORTEST_REST, _LONGEST_REST = 0.25, 8.0
+# A busy shared cluster has news at every call. Past a first burst, it costs one write in this many seconds.
+_SECONDS_PER_WRITE, _BURST = 5.0, 24
 # A pause of the JobManager's garbage collector should not cost two writes.
 _MISSES_FORGIVEN = 2
 # The first may only mean that the watch is a moment behind.
@@ -46,7 +48,7 @@ class Follower:
         self._job_managers, self._shared = JobManagers(cluster, shared.polls), shared
         self._heard: Heard = NO_JOB_MANAGER
         self._misses = 0
-        self._failures, self._retry_at = 0, 0.0
+        self._failures, self._retry_at, self._paid_until = 0, 0.0, 0.0
 
     @property
     def has_subject(self) -> bool:
@@ -83,7 +85,7 @@ class Follower:
         return record.is_outdated and await self._write(record.write)
 
     async def _write(self, write: Callable[[], Awaitable[None]]) -> bool:
-        if self._shared.now() < self._retry_at:
+        if self._shared.now() < max(self._retry_at, self._paid_until):
             return False
         try:
             async with self._shared.writes:
@@ -95,6 +97,7 @@ class Follower:
                 log.warning("cannot write the FlinkWorkload %s: %s", printable(str(self.cluster)), error)
             return False
         self._failures = 0
+        self._paid_until = max(self._paid_until, self._shared.now() - _BURST * _SECONDS_PER_WRITE) + _SECONDS_PER_WRITE
         return True
 
     def _hear(self, heard: Heard) -> None:

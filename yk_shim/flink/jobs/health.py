@@ -28,10 +28,10 @@ def health_of(job: Job | None, heard: Heard, *, operator_error: str, shared: boo
         if listed and not batch and _lacks_slots(listed):
             return Health(UNHEALTHY, "WaitingForResources", "the job is RUNNING, but some of its tasks have no slot")
         return _by_state(state, "")
+    if heard is NO_JOB_MANAGER and state != "SUSPENDED":  # Whatever the operator, which may lag, still says.
+        return Health(UNHEALTHY, "NoJobManager", heard.text)
     if state != UNKNOWN:
         return _by_state(state, f"going by the operator, since {heard.text}")
-    if heard is NO_JOB_MANAGER:
-        return Health(UNHEALTHY, "NoJobManager", heard.text)
     return Health(UNKNOWN, "JobManagerUnreachable", heard.text)
 
 
