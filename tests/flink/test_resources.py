@@ -77,6 +77,7 @@ def test_the_operator_falls_back_on_a_quantity(text, expected):
     ("manifest", "expected"),
     [
         (apache(parallelism=5), {JM: 1, TM: 3}),
+        (apache(parallelism="5"), {JM: 1, TM: 3}),
         (configured({}), {JM: 1, TM: 4}),
         (configured({"taskmanager": {"numberOfTaskSlots": 4}}), {JM: 1, TM: 1}),
         (configured({"parallelism.default": "3"}, job={}), {JM: 1, TM: 3}),

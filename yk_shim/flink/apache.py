@@ -77,7 +77,7 @@ class _Configuration:
 
 def read_apache(stated: object) -> Layout:
     """Raises ValueError."""
-    spec = msgspec.convert(stated, _Spec)
+    spec = msgspec.convert(stated, _Spec, strict=False)
     configuration = _Configuration(spec.flink_configuration)
     slots = configuration.read(_count, "taskmanager.numberOfTaskSlots") or 1
     managers = spec.job_manager.replicas or configuration.read(_count, "kubernetes.jobmanager.replicas") or 1

@@ -65,7 +65,7 @@ class _LyftSpec(Trimmed, frozen=True):
 
 def read_google(stated: object) -> Layout:
     """Raises ValueError."""
-    spec = msgspec.convert(stated, _GoogleSpec)
+    spec = msgspec.convert(stated, _GoogleSpec, strict=False)
     roles = {
         JOBMANAGER: spec.job_manager.role(JOBMANAGER, spec.job_manager.replicas),
         TASKMANAGER: spec.task_manager.role(TASKMANAGER, spec.task_manager.replicas),
@@ -77,7 +77,7 @@ def read_google(stated: object) -> Layout:
 
 def read_lyft(stated: object) -> Layout:
     """Raises ValueError."""
-    spec = msgspec.convert(stated, _LyftSpec)
+    spec = msgspec.convert(stated, _LyftSpec, strict=False)
     managers, workers = spec.job_manager_config, spec.task_manager_config
     roles = {
         JOBMANAGER: managers.role(JOBMANAGER, managers.replicas, _LYFT_SIZES[JOBMANAGER]),
