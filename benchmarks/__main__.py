@@ -10,7 +10,9 @@ from rich.console import Console
 
 from benchmarks.bind_rate import backlog_1000, backlog_5000, bind_rate
 from benchmarks.constraints import anti_affinity, spread, unrelated_pods
+from benchmarks.dashboard import few_applications, many_applications
 from benchmarks.engine import engine
+from benchmarks.explain import explain
 from benchmarks.failover import failover
 from benchmarks.gang_start import gang_start
 from benchmarks.metrics import metrics
@@ -40,6 +42,9 @@ CASES: dict[str, Callable[[float, Console], None]] = {
     "gang-start": gang_start,
     "preemption": preemption,
     "metrics": metrics,
+    "dashboard": few_applications,
+    "dashboard-apps": many_applications,
+    "explain": explain,
     "webhook-reviews": webhook_reviews,
     "pod-creation": pod_creation,
 }

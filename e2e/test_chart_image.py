@@ -34,4 +34,8 @@ def test_the_install_steps_give_a_working_command(tmp_path):
 
     assert subprocess.check_output([prefix / "bin/yk-shim", "--version"], text=True) == f"yk-shim {__version__}\n"
     subprocess.run([prefix / "bin/python", "-c", "import admission.process"], cwd=tmp_path, check=True)
+    (page,) = prefix.glob("lib/python*/site-packages/yk_shim/api/dashboard")
+    assert {file.name for file in page.rglob("*")} == {
+        file.name for file in (ROOT / "yk_shim/api/dashboard").rglob("*")
+    }
     shutil.rmtree(prefix)

@@ -1,5 +1,6 @@
 """`yk-shim demo` as a user runs it: from a wheel that was built from the sdist, outside the checkout."""
 
+import json
 import os
 import re
 import shutil
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from yk_shim.sandbox.probes import fetch
 from yk_shim.sandbox.process import isolated_environment
 
 ROOT = Path(__file__).parents[1]
@@ -38,6 +40,10 @@ def test_the_wheel_holds_the_two_packages_and_the_chart(site):
     assert files(site / "yk_shim/sandbox/chart") == files(ROOT / "charts/yk-shim")
 
 
+def test_the_wheel_holds_the_dashboard(site):
+    assert files(site / "yk_shim/api/dashboard") == files(ROOT / "yk_shim/api/dashboard")
+
+
 def test_the_demo_runs_stays_up_for_kubectl_and_cleans_up(site, tmp_path):
     env = isolated_environment() | {"PYTHONPATH": str(site), "TMPDIR": str(tmp_path), "COLUMNS": "80"}
     command = [sys.executable, "-m", "yk_shim.cli", "demo", "--keep"]
@@ -58,6 +64,14 @@ def test_the_demo_runs_stays_up_for_kubectl_and_cleans_up(site, tmp_path):
             shell = subprocess.run(["sh"], input=pasted, env=env, capture_output=True, text=True, check=False)
             assert re.search(r"no-webhook +two-app-ids .* PodInconsistentMetadata", shell.stdout)
             assert "inconsistent queue" in shell.stderr
+
+            address = re.search(r"dashboard is at\s+(http://127\S+/)\n", invitation)[1]
+            assert "<title>yk-shim</title>" in fetch(address)
+            counts = json.loads(fetch(f"{address}ws/v1/overview/pods"))["counts"]
+            assert all(counts[status] for status in ("running", "quota", "no-node", "held", "rejected", "preempted"))
+            pasted = "\n".join(line for line in invitation.splitlines() if "SERVER" in line or "explain" in line)
+            path = {"PATH": f"{Path(sys.executable).parent}:{env['PATH']}"}
+            assert "root.analytics.etl" in subprocess.check_output(["sh"], input=pasted, env=env | path, text=True)
 
             os.kill(demo.pid, signal.SIGTERM)
             assert demo.wait(timeout=60) == 0

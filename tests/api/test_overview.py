@@ -42,6 +42,7 @@ def test_the_queue_tree(api, cluster):
         "max": {"memory": GI},
         "ceiling": {"vcore": 2000, "memory": GI, "pods": 110},
         "pending": cores(1),
+        "waiting": 1,
         "runningApplications": 1,
         "maxApplications": 3,
     }
@@ -118,6 +119,7 @@ def test_every_kind_of_waiting_pod_has_the_reason_that_kubernetes_shows(api, clu
     assert rows["gated"]["message"].endswith("example.com/approval")
     assert rows[placeholder]["placeholder"]
     assert (page["total"], page["counts"]["waiting"], page["counts"]["running"]) == (8, 8, 2)
+    assert column(api, "queues?search=team", "waiting")[-1] == len(["huge", "member", placeholder])
     for query, names in {
         "status=quota": ["quota-1"],
         "search=missing": ["claims"],

@@ -49,10 +49,12 @@ class Reader:
         self.requests = Places(MAX_REQUESTS, "requests")
         self._large = Places(MAX_LARGE_REPLIES, "large replies", patience)
 
-    def answer(self, view: Callable[[], object]) -> Response:
+    def answer(self, view: Callable[[], object], ration: Places | None = None) -> Response:
         """A large reply is built only as fast as its client reads, so it is never held whole."""
         with ExitStack() as places:
             places.enter_context(self.requests.taken())
+            if ration is not None:
+                places.enter_context(ration.taken())
             parts, start = self.parts(_encoded(view)), b""
             for part in parts:
                 start += part

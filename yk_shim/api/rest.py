@@ -13,9 +13,9 @@ from yk_shim.api import openapi
 from yk_shim.api.conventions import moved, plain, reply
 from yk_shim.api.documents import MAX_DOCUMENT_BYTES, Documents
 from yk_shim.api.errors import RequestError
-from yk_shim.api.reader import OnLoop, Reader
+from yk_shim.api.reader import OnLoop, Places, Reader
 from yk_shim.api.recent import RecentReplies
-from yk_shim.api.routes import ROUTES, Ask, Route, overview
+from yk_shim.api.routes import ROUTES, Ask, Route
 from yk_shim.api.slices import Work
 from yk_shim.api.source import Source
 from yk_shim.api.streaming import ExtraThread, stream_events
@@ -26,13 +26,14 @@ def rest_api(source: Source, on_loop: OnLoop, extra_thread: ExtraThread, patienc
     """`patience` is how many seconds a request waits for its turn at something that is rationed."""
     api, reader, documents = Blueprint("rest", __name__), Reader(on_loop, patience), Documents(patience)
     description, recent = msgspec.json.encode(openapi.describe()), RecentReplies(source.now)
+    rations = {each.path: Places(each.at_once, "requests of this kind", patience) for each in ROUTES if each.at_once}
 
     def read(route: Route, **path: str) -> Response:
         ask = Ask(source, {name: request.args[name] for name in route.query if name in request.args} | path)
-        if route in overview.ROUTES:
+        if route.shared:
             key = route.path, *ask.given.items()
             return reader.answer(lambda: recent.answer(key, lambda: cast(Work[object], route.view(ask))))
-        return reader.answer(lambda: route.view(ask))
+        return reader.answer(lambda: route.view(ask), rations.get(route.path))
 
     def shown_config(*, as_json: bool) -> bytes:
         with reader.requests.taken():

@@ -12,7 +12,7 @@ _INTERRUPTED = 130
 
 
 def demo(
-    keep: Annotated[bool, typer.Option("--keep", help="Stay up afterwards, and print how to use kubectl.")] = False,
+    keep: Annotated[bool, typer.Option("--keep", help="Stay up afterwards, for the dashboard and kubectl.")] = False,
 ) -> None:
     """Try yk-shim on a throw-away local control plane. Needs no cluster and no Docker."""
     if sys.platform != "linux":

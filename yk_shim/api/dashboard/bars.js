@@ -25,15 +25,19 @@ export function bar(resource, { used, max, guaranteed = 0, needed = 0 }) {
     piece("limit", whole > max ? max : 0));
 }
 
-/** Counts as bars of one scale. Each is {label, number} and may have an `href`. */
+/** Counts as bars of one scale, largest first. Each is {label, number} and may have an `href`. */
 export function ranking(entries, whole) {
   const entry = ({ label, number, href }) =>
     h("li", { key: label }, h(href ? "a" : "div", { href }, h("span", label), h("b", count(number)),
       h("div.meter", h("span.used", { style: { "--to": share(number, whole) } }))));
-  return h("ul.ranking", entries.map(entry));
+  return h("ul.ranking", entries.toSorted((one, other) => other.number - one.number).map(entry));
 }
 
-export const resourceHead = (resource) => [resourceName(resource), unit(resource) && h("span.unit", unit(resource))];
+/** What all the columns of a resource have in common. */
+export function resourceColumn(resource) {
+  const [name, counted] = [resourceName(resource), unit(resource)];
+  return { title: counted ? `${name}, ${counted}` : name, head: [name, counted && h("span.unit", counted)] };
+}
 
 const othersIn = (capacity) => Object.keys(capacity).filter((name) => !["vcore", "memory", "pods"].includes(name)).sort();
 

@@ -2,6 +2,7 @@
 
 const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
 const FORMATS = [0, 1, 2, 3].map((digits) => new Intl.NumberFormat("en", { maximumFractionDigits: digits }));
+const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const NAMES = new Map([["vcore", "CPU"], ["memory", "Memory"], ["pods", "Pods"], ["applications", "Applications"]]);
 
 const inBytes = (resource) => /^(memory$|ephemeral-storage$|hugepages-)/.test(resource);
@@ -19,6 +20,7 @@ export function unit(resource) {
 
 export function figure(resource, amount) {
   const value = amount / (resource === "vcore" ? 1000 : inBytes(resource) ? 2 ** 30 : 1);
+  if (value >= 1e5) return COMPACT.format(value);
   return value > 0 && value < 0.01 ? "<0.01" : FORMATS[value < 1 ? 2 : value < 100 ? 1 : 0].format(value);
 }
 

@@ -10,7 +10,7 @@ export const PAGE = 50;
 export function table(label, columns, rows, keyOf, sorted) {
   columns = columns.filter(Boolean);
   const head = ({ title, head, kind, sort }) => {
-    const order = sort !== undefined && sort === sorted && (sort === "name" ? "ascending" : "descending");
+    const order = sort !== undefined && sort === sorted && (["name", "newest"].includes(sort) ? "ascending" : "descending");
     const text = sort ? h("a", { href: varied({ sort }) }, head ?? title) : (head ?? title);
     return h("th", { scope: "col", class: kind, "aria-sort": order }, text);
   };

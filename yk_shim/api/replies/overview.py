@@ -40,6 +40,7 @@ class QueueRow(Reply):
     max: Amounts
     ceiling: Amounts
     pending: Amounts
+    waiting: Annotated[int, Meta(description="The pods in `pending`, and those that wait for their gang.")]
     running_applications: int
     max_applications: int = 0
     dynamic: bool = False

@@ -86,3 +86,7 @@ class Route:
     query: tuple[str, ...] = ()
     # What its parameters mean, for those that no other route has.
     meanings: Mapping[str, str] = field(default_factory=dict)
+    # How many of its replies may be in the making at once, if each takes much memory.
+    at_once: int | None = None
+    # Whether those who poll it may be given one another's replies. Its view must then give Work.
+    shared: bool = False

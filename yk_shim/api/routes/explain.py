@@ -11,5 +11,6 @@ ROUTES = (
         Explanation,
         lambda ask: explain(ask.engine, ask.given["namespace"], ask.given["pod"], ask.source.now()),
         meanings={"namespace": "The pod's namespace.", "pod": "The pod's name."},
+        at_once=2,
     ),
 )

@@ -77,6 +77,7 @@ ROUTES: tuple[Route, ...] = (
         QueuePage,
         _queues,
         *_parameters("the path", queue=_QUEUE, closed="Paths, between commas, whose children are left out."),
+        shared=True,
     ),
     Route(
         "/ws/v1/overview/applications",
@@ -89,6 +90,7 @@ ROUTES: tuple[Route, ...] = (
             status=_one_of(applications.STATUSES),
             sort=_one_of(applications.ORDERS),
         ),
+        shared=True,
     ),
     Route(
         "/ws/v1/overview/pods",
@@ -102,6 +104,7 @@ ROUTES: tuple[Route, ...] = (
             application="Only the pods of the application with this id.",
             node="Only the pods on this node.",
         ),
+        shared=True,
     ),
     Route(
         "/ws/v1/overview/nodes",
@@ -109,6 +112,7 @@ ROUTES: tuple[Route, ...] = (
         NodePage,
         _nodes,
         *_parameters("the name, a label as KEY=VALUE, or a taint", sort=_one_of(nodes.ORDERS)),
+        shared=True,
     ),
     Route(
         "/ws/v1/overview/conflicts",
@@ -116,5 +120,6 @@ ROUTES: tuple[Route, ...] = (
         ConflictPage,
         _conflicts,
         *_parameters("NAMESPACE/KIND/OWNER, a pod's name or its message"),
+        shared=True,
     ),
 )

@@ -1,6 +1,7 @@
 """What the demo prints. It fits 80 columns, and reads the same without colour."""
 
 import shlex
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from rich.text import Text
 from yk_shim.model import keys
 from yk_shim.sandbox.demo.batch import Step
 from yk_shim.sandbox.demo.cases import Case, Fate, Outcome
+from yk_shim.sandbox.demo.workday import WAITING_POD
 
 _WIDTH = 80
 _PREFIX = "yunikorn.apache.org/"
@@ -81,12 +83,19 @@ class Screen:
         self._console.print(table)
 
     def invitation(self, kubectl: Path, kubeconfig: Path, scheduler_url: str) -> None:
-        self.say("\nThe cluster stays up until you press Ctrl-C. In another terminal:\n", "bold")
+        self.say("\nThe cluster stays up until you press Ctrl-C. Its dashboard is at\n", "bold")
+        self.say(f"  {scheduler_url}/", "bold cyan")
+        self.say("\nIn another terminal:\n", "bold")
+        # `make demo` does not put it on the PATH.
+        installed = Path(sys.argv[0]).absolute()
+        own_command = shlex.quote(str(installed)) if installed.name == "yk-shim" else "yk-shim"
         command = shlex.join([str(kubectl), f"--kubeconfig={kubeconfig}"])
         for line in (
             f"alias kubectl={shlex.quote(command)}",
             "kubectl get pods --all-namespaces",
             f"kubectl run mine --image=pause -l {keys.QUEUE}=root.batch,queue=x",
+            f"export YK_SHIM_SERVER={scheduler_url}",
+            f"{own_command} explain {WAITING_POD}",
             f"curl {scheduler_url}/metrics",
         ):
             self._console.print(f"  {line}", soft_wrap=True)  # A line break would spoil it for pasting.

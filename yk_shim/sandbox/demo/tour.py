@@ -6,13 +6,14 @@ from contextlib import ExitStack, suppress
 from yk_shim.sandbox import objects
 from yk_shim.sandbox.binaries import find_program
 from yk_shim.sandbox.cluster import Sandbox, open_sandbox
+from yk_shim.sandbox.demo import workday
 from yk_shim.sandbox.demo.batch import play_gang, play_preemption
 from yk_shim.sandbox.demo.cases import CASES, QUEUES, TWO_QUEUES, Fate
 from yk_shim.sandbox.demo.observe import is_denied, observe
 from yk_shim.sandbox.demo.screen import Screen
 from yk_shim.sandbox.errors import SandboxError
 from yk_shim.sandbox.namespace import Namespace
-from yk_shim.sandbox.probes import metric
+from yk_shim.sandbox.probes import fetch, metric
 from yk_shim.sandbox.waiting import wait_until
 
 _VALUES = {"yunikornDefaults": {"queues.yaml": QUEUES}}
@@ -46,6 +47,8 @@ def run_demo(*, keep: bool) -> None:
         if all(matches):
             screen.say(f"\nAll {len(matches)} outcomes, read from the cluster, are as expected.", "bold green")
         if keep:
+            with screen.step("Add nodes, queues and jobs, for you to explore"):
+                _fill(sandbox)
             with suppress(KeyboardInterrupt):
                 screen.invitation(kubectl, sandbox.control_plane.kubeconfig, sandbox.release.scheduler_url)
                 while True:
@@ -91,6 +94,13 @@ def _play_rounds(sandbox: Sandbox, screen: Screen) -> list[bool]:
         "3. With the webhook down, the scheduler applies the same rule.",
         "kill -9 <the webhook>",
     )
+
+
+def _fill(sandbox: Sandbox) -> None:
+    sandbox.release.apply(_REJECT, values={"yunikornDefaults": {"queues.yaml": workday.QUEUES}})
+    queues = f"{sandbox.release.scheduler_url}/ws/v1/overview/queues"
+    wait_until(lambda: workday.WORKLOADS[0].queue in fetch(queues), "the scheduler to take up the new queues")
+    workday.start_workday(sandbox)
 
 
 def _play_batch(sandbox: Sandbox, screen: Screen) -> list[bool]:

@@ -1,8 +1,8 @@
 // Applications.
 
-import { resourceHead } from "../bars.js";
+import { resourceColumn } from "../bars.js";
 import { h } from "../dom.js";
-import { count, figure, resourceName, sentence } from "../format.js";
+import { count, figure, sentence } from "../format.js";
 import { age, applicationLink, card, choices, none, nothing, subject, tag, tally, toolbar, toQueue } from "../parts.js";
 import { pager, table } from "../table.js";
 
@@ -34,7 +34,7 @@ export function render(page, { params }) {
 export function list({ rows, time }, sorted) {
   const by = (sort) => sorted && sort;
   const used = (resource) => ({
-    title: resourceName(resource), head: resourceHead(resource), kind: "number", sort: by(resource),
+    ...resourceColumn(resource), kind: "number", sort: by(resource),
     cell: (row) => (row.used[resource] ? figure(resource, row.used[resource]) : none()),
   });
   return table("Applications", [

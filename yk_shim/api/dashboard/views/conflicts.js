@@ -19,8 +19,8 @@ export function render(page) {
   }
   const namespaces = [...Map.groupBy(page.rows, (row) => row.namespace)];
   return [
-    toolbar(h("p.muted", `Two application ids or two queues are stated by ${plural(page.pods, "pod")} in `,
-      `${plural(page.namespaces, "namespace")}. Remove the source that loses, or make the values equal.`)),
+    toolbar(h("p.muted", `${plural(page.pods, "pod")} in ${plural(page.namespaces, "namespace")} `,
+      `state${page.pods === 1 ? "s" : ""} two application ids or two queues. Remove the source that loses, or make the values equal.`)),
     namespaces.map(([namespace, rows]) => card(namespace, policy(rows[0].policy), list({ rows }))),
     pager(page),
   ];
@@ -30,13 +30,13 @@ const policy = (mode) => (mode === "reject" ? tag("New pods are rejected", "bad"
 
 export function list({ rows }) {
   const pods = (title, field) => ({ title, kind: "number", cell: (row) => (row[field] ? count(row[field]) : none()) });
-  return h("div.owners", table("Conflicts", [
+  return table("Conflicts", [
     { title: "Owner", kind: "main", cell: owner },
     { title: "Sources", kind: "prose", cell: (row) => row.conflicts.map((conflict) => sources(conflict.sources)) },
     pods("Running", "running"),
     pods("Waiting", "waiting"),
     pods("Rejected", "rejected"),
-  ], rows, (row) => `${row.namespace}/${row.ownerKind}/${row.ownerName}`));
+  ], rows, (row) => `${row.namespace}/${row.ownerKind}/${row.ownerName}`);
 }
 
 function owner(row) {

@@ -18,7 +18,7 @@ export const load = (ask, { path: [, namespace, name] }) => ask(["explain", name
 
 export function render(pod) {
   const story = [
-    pod.blockers?.length > 0 && card("What blocks it", undefined, pod.blockers.map(blocker)),
+    pod.blockers?.length > 0 && card("What blocks it", undefined, pod.blockers.map((each) => blocker(each, pod.message))),
     pod.remedy && remedy(pod.remedy),
     pod.room && room(pod.room),
   ].filter(Boolean);
@@ -41,11 +41,12 @@ function verdict(pod) {
       fact("Node", pod.node && toNode(pod.node))));
 }
 
-function blocker({ kind, message, queue, resource, needed = 0, used = 0, max = 0, nodes, causes = [] }) {
+function blocker({ kind, message, queue, resource, needed = 0, used = 0, max = 0, nodes, causes = [] }, said) {
   const entry = (swatch, name, amount) => h("li", h("span.swatch", { class: swatch }), name, h("b", quantity(resource, amount)));
   return h("div.card-body.blocker",
     h("h3", BLOCKERS[kind], queue && toQueue(queue)),
-    h("p", sentence(message)),
+    (message !== said || !(resource || causes.length)) && h("p", sentence(message)),
+    causes.length > 0 && h("p.muted", `How many of the ${plural(nodes, "node")} each cause rules out:`),
     resource && [
       bar(resource, { used, needed, max }),
       h("ul.legend", entry(used > 0 && used >= max ? "full" : "used", "Used", used), entry("needed", "Needed", needed), entry("guaranteed", "Max", max)),

@@ -1,9 +1,9 @@
 // Nodes.
 
 import { link } from "../address.js";
-import { bar, resourceChoice, resourceHead, shownResources } from "../bars.js";
+import { bar, resourceChoice, resourceColumn, shownResources } from "../bars.js";
 import { h } from "../dom.js";
-import { count, figure, percent, plural, resourceName } from "../format.js";
+import { count, figure, percent, plural } from "../format.js";
 import { card, none, nothing, subject, tag, toolbar } from "../parts.js";
 import { pager, table } from "../table.js";
 
@@ -29,7 +29,7 @@ export function render(page, { params }) {
 /** Its columns can be sorted if `sorted` is given. */
 export function list({ rows, capacity }, sorted) {
   const column = (resource) => ({
-    title: resourceName(resource), head: resourceHead(resource), kind: "gauge", cell: (row) => gauge(resource, row),
+    ...resourceColumn(resource), kind: "gauge", cell: (row) => gauge(resource, row),
     sort: sorted && ["vcore", "memory", "pods"].includes(resource) ? resource : undefined,
   });
   return table("Nodes", [

@@ -33,6 +33,8 @@ export function render(pages, { params: { search } }) {
   const [root] = pages.queues.rows;
   const waiting = pages.pods;
   return [
+    !waiting.counts.all && h("p.notice", { key: "welcome" }, h("strong", "There are no pods yet."),
+      " Give one ", h("code", "schedulerName: yunikorn"), ", and it appears here."),
     h("div.tiles", shownResources(root.max).map((resource) => usage(resource, pages.nodes)), counts(pages, root)),
     h("div.columns",
       card("Queues", more(`All ${count(pages.queues.total)}`, link("queues")),
@@ -66,8 +68,7 @@ function counts({ pods: { counts, rows, time }, nodes: { total, cordoned } }, ro
 function reasons(counts) {
   const entries = [...pods.REASONS]
     .map(([status, label]) => ({ label, number: counts[status], href: link("pods", { status }) }))
-    .filter(({ number }) => number)
-    .sort((one, other) => other.number - one.number);
+    .filter(({ number }) => number);
   const ended = ["rejected", "preempted"].filter((status) => counts[status])
     .map((status) => h("a", { href: link("pods", { status }) }, `${count(counts[status])} ${status}`));
   return card("Why pods wait", undefined,
@@ -76,10 +77,13 @@ function reasons(counts) {
 }
 
 function owners({ rows, total }) {
-  const owner = ({ namespace, ownerKind, ownerName, running, waiting, rejected }) =>
+  const owner = ({ namespace, ownerKind, ownerName, running, waiting, rejected, conflicts: [first] }) =>
     h("li", h("a", { href: link("conflicts", { search: `${namespace}/${ownerKind}/${ownerName}` }) },
-      h("span", h("span.name", ownerName), h("span.below", `${ownerKind} in ${namespace}`)),
-      h("span.muted", plural(running + waiting + rejected, "pod"))));
+      h("span.name", ownerName),
+      h("span.muted", plural(running + waiting + rejected, "pod")),
+      h("span.below", `${ownerKind} in ${namespace}`),
+      h("span.below", h("code", first.sources[0].value), " or ",
+        h("code", first.sources.find(({ outcome }) => outcome === "loses").value))));
   return card("Metadata conflicts", total > 0 && more(`All ${count(total)}`, link("conflicts")),
     total ? h("ul.brief", rows.map(owner)) : empty("No conflicts"));
 }

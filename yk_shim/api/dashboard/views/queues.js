@@ -1,9 +1,9 @@
 // The queue tree.
 
 import { here, link, varied } from "../address.js";
-import { bar, resourceChoice, resourceHead, shownResources } from "../bars.js";
+import { bar, resourceChoice, resourceColumn, shownResources } from "../bars.js";
 import { h } from "../dom.js";
-import { count, figure, resourceName } from "../format.js";
+import { count, figure } from "../format.js";
 import { card, none, nothing, tag, tally, toolbar } from "../parts.js";
 import { pager, table } from "../table.js";
 
@@ -27,13 +27,13 @@ export function render({ page, capacity }) {
 }
 
 export function tree(rows, capacity, { applications = false } = {}) {
-  const pods = (row, status) => link("pods", { queue: row.depth ? row.path : "", status });
+  const pods = (row, status) => link("pods", { queue: row.path, status });
   return h("div.tree", table("Queues", [
     { title: "Queue", kind: "main", cell: name },
-    ...shownResources(capacity).map(resourceColumn),
+    ...shownResources(capacity).map(gauges),
     applications && { title: "Applications", kind: "number", cell: applicationCount },
     { title: "Running", head: twoLines("Pods", "running"), kind: "number", cell: (row) => tally(row.used.pods, pods(row, "running")) },
-    { title: "Waiting", head: twoLines("Pods", "waiting"), kind: "number", cell: (row) => tally(row.pending.pods, pods(row), "waits") },
+    { title: "Waiting", head: twoLines("Pods", "waiting"), kind: "number", cell: (row) => tally(row.waiting, pods(row), "waits") },
   ], rows, (row) => row.path));
 }
 
@@ -62,10 +62,11 @@ function fold({ path }) {
   return h("a.fold", { href, "aria-expanded": String(open), "aria-label": `${open ? "Collapse" : "Expand"} ${path}` });
 }
 
-function resourceColumn(resource) {
+function gauges(resource) {
   const cell = (row) => {
     const [used = 0, guaranteed = 0, max = 0] = [row.used, row.guaranteed, row.ceiling].map((each) => each[resource]);
     const own = row.max[resource];
+    if (!used && !guaranteed && own === undefined) return none();
     return [
       h("div.figures",
         h(used ? "b" : "span.faint", figure(resource, used)),
@@ -74,8 +75,9 @@ function resourceColumn(resource) {
       bar(resource, { used, guaranteed, max }),
     ];
   };
-  const head = [h("div", resourceHead(resource)), h("div.figures", ["used", "guaranteed", "max"].map((word) => h("span", word)))];
-  return { title: resourceName(resource), head, kind: "gauge", cell };
+  const { title, head } = resourceColumn(resource);
+  const names = h("div.figures", ["used", "guaranteed", "max"].map((word) => h("span", word)));
+  return { title, head: [h("div", head), names], kind: "gauge", cell };
 }
 
 function applicationCount(row) {

@@ -1,0 +1,129 @@
+"""A busy cluster for the dashboard to show: teams at their limits, a gang that waits, and mistakes that people make."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from yk_shim.kube.blocking import Json
+from yk_shim.model import keys
+from yk_shim.sandbox import objects
+from yk_shim.sandbox.cluster import Sandbox
+from yk_shim.sandbox.demo import cases
+from yk_shim.sandbox.namespace import Namespace
+
+_GPU = "nvidia.com/gpu"
+_ON_GPU_NODES = {"tolerations": [{"key": _GPU, "operator": "Exists"}]}
+
+QUEUES = f"""{cases.QUEUES}\
+          - name: analytics
+            resources: {{guaranteed: {{vcore: 120, memory: 480Gi}}, max: {{vcore: 220, memory: 1000Gi}}}}
+            queues:
+              - name: etl
+                resources: {{guaranteed: {{vcore: 80, memory: 320Gi}}, max: {{vcore: 128, memory: 640Gi}}}}
+              - name: reports
+                maxapplications: 2
+                resources: {{guaranteed: {{vcore: 40, memory: 160Gi}}, max: {{vcore: 80, memory: 320Gi}}}}
+          - name: ml
+            resources: {{guaranteed: {{vcore: 96, memory: 640Gi, {_GPU}: 16}}}}
+            queues:
+              - name: inference
+                resources: {{guaranteed: {{vcore: 32, memory: 192Gi, {_GPU}: 8}}, max: {{vcore: 64, {_GPU}: 12}}}}
+              - name: training
+                resources: {{guaranteed: {{vcore: 64, memory: 448Gi, {_GPU}: 8}}, max: {{vcore: 200, {_GPU}: 32}}}}
+          - name: streaming
+            resources: {{guaranteed: {{vcore: 64, memory: 256Gi}}, max: {{vcore: 96, memory: 384Gi}}}}
+"""
+_WARN = {keys.METADATA_POLICY: "warn"}
+# By name, their annotations.
+NAMESPACES = {"analytics": {}, "ml": _WARN, "streaming": _WARN}
+# Its queue is at its max.
+WAITING_POD = "analytics/orders-backfill-11"
+
+
+@dataclass(frozen=True)
+class Workload:
+    """`spec` has further fields for its pods."""
+
+    namespace: str
+    name: str
+    queue: str
+    count: int
+    cpu: int
+    gibibytes: int
+    gpus: int = 0
+    kind: str = "Job"
+    labels: objects.Strings = field(default_factory=dict)
+    annotations: objects.Strings = field(default_factory=dict)
+    spec: dict[str, Any] = field(default_factory=dict)
+
+    def pods(self) -> list[Json]:
+        return [self._pod(f"{self.name}-{number}") for number in range(self.count)]
+
+    def _pod(self, name: str) -> Json:
+        pod = objects.pod(
+            name,
+            labels={keys.APP_ID: self.name, keys.QUEUE: self.queue, **self.labels},
+            annotations=self.annotations,
+            cpu=str(self.cpu),
+            memory=f"{self.gibibytes}Gi",
+            **self.spec | (_ON_GPU_NODES if self.gpus else {}),
+        )
+        if self.gpus:
+            resources = pod["spec"]["containers"][0]["resources"]
+            resources["limits"] = {_GPU: str(self.gpus)}
+            resources["requests"] |= resources["limits"]
+        # The demo runs no controllers, so the owner need not exist.
+        group = "batch" if self.kind == "Job" else "apps"
+        owner = {"apiVersion": f"{group}/v1", "kind": self.kind, "name": self.name, "uid": self.name}
+        pod["metadata"] |= {"namespace": self.namespace, "ownerReferences": [owner | {"controller": True}]}
+        return pod
+
+
+_MISSING_CLAIM = {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "archive-2025"}}]}
+_GANG = objects.gang_annotations("workers", 3, cpu="36", memory="64Gi", parameters="placeholderTimeoutInSeconds=86400")
+WORKLOADS = (
+    Workload("streaming", "clickstream", "root.streaming", 8, 4, 16, kind="StatefulSet"),
+    Workload("streaming", "fraud-scoring", "root.streaming", 6, 2, 12, kind="StatefulSet", labels={"queue": "celery"}),
+    Workload("streaming", "log-compaction", "root.batch", 4, 4, 8, annotations={keys.APP_ID: "compaction-v1"}),
+    Workload("ml", "ranker", "root.ml.inference", 6, 4, 24, gpus=1, kind="StatefulSet"),
+    Workload("ml", "finetune-7b", "root.ml.training", 4, 20, 144, gpus=4, labels={"queue": "root.research"}),
+    Workload("analytics", "sessionize", "root.analytics.etl", 12, 4, 16),
+    Workload("analytics", "revenue-daily", "root.analytics.reports", 5, 4, 12),
+    Workload("analytics", "churn-weekly", "root.analytics.reports", 4, 3, 16),
+    Workload("analytics", "notebook", "root.adhoc", 3, 2, 8, kind="StatefulSet"),
+    Workload("analytics", "archive-export", "root.batch", 1, 2, 4, spec=_MISSING_CLAIM),
+    Workload("ml", "embeddings", "root.ml.training", 2, 24, 256, gpus=8),
+    Workload("analytics", "orders-backfill", "root.analytics.etl", 24, 8, 24),
+    Workload("analytics", "cohort-report", "root.analytics.reports", 4, 2, 8),
+    Workload("ml", "simulation", "root.batch", 3, 36, 64, annotations=_GANG),
+)
+
+
+def nodes() -> list[Json]:
+    def labels(number: int, machine: str) -> objects.Strings:
+        return {"topology.kubernetes.io/zone": f"zone-{'abc'[number % 3]}", "node.kubernetes.io/instance-type": machine}
+
+    general = [
+        objects.node(f"general-{n:02}", cpu="32", memory="128Gi", labels=labels(n, "standard-32"), unschedulable=n == 7)
+        for n in range(1, 11)
+    ]
+    taints = [{"key": _GPU, "effect": "NoSchedule"}]
+    accelerated = [
+        objects.node(f"gpu-{n:02}", cpu="48", memory="384Gi", labels=labels(n, "accelerated-48"), taints=taints)
+        for n in range(1, 5)
+    ]
+    for node in accelerated:
+        for amounts in ("capacity", "allocatable"):
+            node["status"][amounts][_GPU] = "8"
+    return general + accelerated
+
+
+def start_workday(sandbox: Sandbox) -> None:
+    """The scheduler must have taken up `QUEUES`."""
+    for node in nodes():
+        sandbox.kubelet.register(node)
+    namespaces = {name: Namespace(sandbox.api, name, annotations) for name, annotations in NAMESPACES.items()}
+    for workload in WORKLOADS:
+        for pod in workload.pods():
+            namespaces[workload.namespace].create(pod)
+    namespace, name = WAITING_POD.split("/")
+    namespaces[namespace].wait_for(name, objects.condition, "told why it waits")
