@@ -1,6 +1,7 @@
 // Follows the address, keeps its view fresh, and says so when it cannot.
 //
-// A view has a `title`, `load(ask, address)` and `render(data, address)`; and a `hint` if it can be searched.
+// A view has a `title`, `load(ask, address, preview)` and `render(data, address)`; and a `hint` if it can be searched.
+// `preview(data)` shows part of the data while there is nothing else to show.
 
 import { here, link, varied } from "./address.js";
 import { Failure, get } from "./api.js";
@@ -69,7 +70,8 @@ async function refresh(view, address, signal) {
   try {
     // A process that is no shadow never becomes one.
     const mode = state.shadow?.shadow === false ? state.shadow : ask(["shadow"], { limit: 1 }).catch(() => state.shadow);
-    const data = await view.load(ask, address);
+    const preview = (part) => state.shown || signal.aborted || show(page.view, view.render(part, address));
+    const data = await view.load(ask, address, preview);
     state.shadow = await mode;
     if (signal.aborted) return;
     const turned = state.shown && state.shown.params.offset !== address.params.offset;

@@ -16,16 +16,15 @@ export const hint = "Search everything";
 const QUEUE_ROWS = 12;
 const ROWS = 5;
 
-export async function load(ask, { params: { search, closed } }) {
-  const wanted = {
-    queues: { limit: QUEUE_ROWS, closed: search ? "" : closed },
-    pods: { limit: ROWS, status: search ? "all" : "" },
-    nodes: { limit: search ? ROWS : 0 },
-    conflicts: { limit: search ? ROWS : 3 },
-    ...(search && { applications: { limit: ROWS } }),
-  };
-  const pages = Object.entries(wanted).map(async ([kind, params]) => [kind, await ask(["overview", kind], { search, ...params })]);
-  return Object.fromEntries(await Promise.all(pages));
+export async function load(ask, { params: { search, closed } }, preview) {
+  const gather = async (wanted) => Object.fromEntries(await Promise.all(
+    Object.entries(wanted).map(async ([kind, params]) => [kind, await ask(["overview", kind], { search, limit: ROWS, ...params })])));
+  if (search) {
+    return gather({ queues: { limit: QUEUE_ROWS }, pods: { status: "all" }, applications: {}, nodes: {}, conflicts: {} });
+  }
+  const quick = await gather({ queues: { limit: QUEUE_ROWS, closed }, pods: {}, nodes: { limit: 0 } });
+  preview(quick); // Finding conflicts takes longer than all the rest.
+  return { ...quick, ...(await gather({ conflicts: { limit: 3 } })) };
 }
 
 export function render(pages, { params: { search } }) {
@@ -76,7 +75,8 @@ function reasons(counts) {
     ended.length > 0 && h("div.card-foot.ended", "Lately", ended));
 }
 
-function owners({ rows, total }) {
+function owners({ rows, total } = {}) {
+  if (!rows) return card("Metadata conflicts", undefined, empty("Looking…"));
   const owner = ({ namespace, ownerKind, ownerName, running, waiting, rejected, conflicts: [first] }) =>
     h("li", h("a", { href: link("conflicts", { search: `${namespace}/${ownerKind}/${ownerName}` }) },
       h("span.name", ownerName),

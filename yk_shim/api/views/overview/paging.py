@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 from yk_shim.api.slices import Work
@@ -41,25 +42,25 @@ class Selection(Generic[T]):
 
     def __init__(self, wanted: Wanted) -> None:
         self._start, self._end = wanted.offset, wanted.offset + wanted.limit if wanted.limit else 0
-        self._runs: list[list[tuple[Any, int, T]]] = []
+        # Keys beside records, not in pairs: 100,000 new tuples would set off a long pass of the garbage collector.
+        self._runs: list[tuple[list[Any], list[T]]] = []
         self.total = 0
 
     def add(self, records: Sequence[T], key: Callable[[Any], Any]) -> None:
         if self._end and records:
             # Keys are taken now, since a record may have changed by the time of the merge.
-            keyed = zip(map(key, records), range(self.total, self.total + len(records)), records, strict=True)
-            self._runs.append(sorted(keyed)[: self._end])
+            keys = list(map(key, records))
+            order = sorted(range(len(keys)), key=keys.__getitem__)[: self._end]
+            self._runs.append(([keys[place] for place in order], [records[place] for place in order]))
         self.total += len(records)
 
     def page(self) -> Work[list[T]]:
         chosen = []
-        for place, (_, _, record) in enumerate(islice(heapq.merge(*self._runs), min(self._end, self.total))):
+        merged = heapq.merge(*(zip(*run, strict=True) for run in self._runs), key=itemgetter(0))
+        for place, (_, record) in enumerate(islice(merged, min(self._end, self.total))):
             if place >= self._start:
                 chosen.append(record)
             if place % BATCH == BATCH - 1:
-                yield
-        while self._runs:  # Freeing them all at once would take several slices' time.
-            if len(self._runs.pop()) == BATCH:
                 yield
         return chosen
 
