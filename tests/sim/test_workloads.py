@@ -136,6 +136,14 @@ def test_the_output_of_kubectl_get_counts_each_pod_once(predict):
     assert (ran.pods, ran.report["summary"]["undisturbed"]) == ({}, 2)
 
 
+def test_a_written_pod_with_a_node_holds_its_room_unless_it_has_ended(predict):
+    torn = pod("torn", cpu="3", queue="a", labels={"queue": "root.b"}, nodeName="n1", schedulerName="yunikorn")
+    ended = pod("ended", nodeName="n1") | {"status": {"phase": "Succeeded"}}
+    ran = predict([*NODES, torn, ended], [pod("first"), pod("second")])
+    assert ran.changes == {"first": "start", "second": "wait"}
+    assert "taken to run as written, though the webhook denies it" in ran.notes
+
+
 def test_volumes_to_be_provisioned_are_said(predict):
     templates = [{"metadata": {"name": "data"}, "spec": CLAIM}]
     scratch = {"name": "tmp", "ephemeral": {"volumeClaimTemplate": {"spec": CLAIM | {"storageClassName": "now"}}}}
@@ -163,11 +171,12 @@ def test_what_is_not_simulated_is_said(predict):
     spark = other("sparkoperator.k8s.io/v1beta2", "SparkApplication", "pi", spec={"driver": {"cores": 1}})
     vague = pod("vague", runtimeClassName="kata", nodeSelecter={"a": "b"})
     vague["spec"]["containers"][0].pop("resources")
-    notes = predict(NODES, [spark, other("v1", "ResourceQuota", "q"), vague, pod("pinned", nodeName="n1")]).notes
+    notes = predict(NODES, [spark, other("v1", "ResourceQuota", "q"), vague, pod("pinned", nodeName="n9")]).notes
     for words in (
         "change.yaml:1: SparkApplication team/pi is not simulated",
         "not simulated: 1 ResourceQuota",
         "LimitRange",
+        'there is no node "n9"',
         "RuntimeClass",
         'did you mean "nodeSelector"',
         "Pod team/pinned: it names its node",

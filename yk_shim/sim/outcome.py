@@ -12,9 +12,10 @@ from yk_shim.core.records import Application, Task
 from yk_shim.core.state import State
 from yk_shim.engine.rejections import BAD_GANG, INCONSISTENT, TIMED_OUT, UNPLACEABLE
 from yk_shim.model import keys
-from yk_shim.model.objects import Pod
+from yk_shim.model.objects import Node, Pod
 from yk_shim.model.reasons import Forming
 from yk_shim.model.resources import Resources, format_amount
+from yk_shim.model.text import quoted
 from yk_shim.sim.cluster import Cluster, Story
 from yk_shim.sim.fate import Fate
 from yk_shim.sim.kinds import Key
@@ -49,7 +50,7 @@ def outcome_of(cluster: Cluster, horizon: float) -> Outcome:
     elsewhere = _queues_after_restart(state, state.queues.document)
     fates = {key: _fate(cluster, key, story, elsewhere) for key, story in cluster.stories.items()}
     workloads = {key: "/".join(found) for key, story in cluster.stories.items() if (found := workload_of(story.pod))}
-    notes = [*cluster.notes, *cluster.volumes.notes(), *_beyond(state, horizon)]
+    notes = [*cluster.notes, *cluster.volumes.notes(), *_unknown_nodes(cluster), *_beyond(state, horizon)]
     return Outcome(fates, workloads, _queues(state, fates), notes)
 
 
@@ -139,6 +140,12 @@ def _queues(state: State, fates: dict[Key, Fate]) -> dict[str, QueueUse]:
 
 def _written(amounts: Resources) -> dict[str, str]:
     return {name: format_amount(name, amount) for name, amount in sorted(amounts.items())}
+
+
+def _unknown_nodes(cluster: Cluster) -> Iterator[str]:
+    for name in sorted({pod.spec.node_name for pod in cluster.store.of(Pod).values()}):
+        if name and ("", name) not in cluster.store.of(Node):
+            yield f"there is no node {quoted(name)}; the pods that name it use quota, and no node's room"
 
 
 def _beyond(state: State, horizon: float) -> Iterator[str]:

@@ -170,8 +170,13 @@ class Run:
             try:
                 template, warnings = review(workload, with_priority(workload.pod, classes), circumstances)
             except RefusedError as refusal:
-                self._controllers.refuse(workload, str(refusal))
-                continue
+                if cluster.engine.ready:
+                    self._controllers.refuse(workload, str(refusal))
+                    continue
+                template, warnings = (
+                    workload.pod,
+                    [f"it has a node, so it is taken to run as written, though {refusal}"],
+                )
             cluster.notes += (f"{workload.title}: {each}" for each in (*warnings, *workload.notes()))
             self._controllers.apply(workload, template)
             if cluster.engine.ready:

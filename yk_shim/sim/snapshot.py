@@ -96,7 +96,7 @@ def _check_version(version: object) -> None:
         raise InputError(f"the snapshot has version {version}, and this release reads up to {VERSION}; upgrade yk-shim")
     if type(version) is not int or version < 1:
         stated = "no version" if version is None else f"the unknown version {quoted(str(version), 20)}"
-        raise InputError(f"the snapshot has {stated}; {_AGAIN}")
+        raise InputError(f"the snapshot has {stated}, where the number {VERSION} belongs; {_AGAIN}")
 
 
 def _check_objects(objects: list[KubeObject]) -> None:

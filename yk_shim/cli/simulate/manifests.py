@@ -116,7 +116,8 @@ class Reader:
         if stored and kind == POD:
             self._read_object(manifest, _KINDS[kind])
             return
-        if stored and not _still_makes_pods(manifest):
+        phase = "" if self._is_proposal else text_at(mapping_at(manifest.node, "status"), "phase")
+        if phase in ("Succeeded", "Failed") or (stored and not _still_makes_pods(manifest)):
             return
         if kind not in KINDS or manifest.api_version != api_version_of(kind):
             raise _mistake_in(
