@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.api.client import Api
 from tests.engine.cluster import document, queue
 from tests.flink.builders import JM, ON, TM, FlinkCluster, apache
 from yk_shim.model.events import StateSaved
@@ -123,3 +124,13 @@ def test_a_lowered_max_takes_only_what_is_still_above_it(cluster, then, evicted)
     answer(cluster)
     assert len(cluster.evicted) == evicted
     assert "jm" not in cluster.evicted
+
+
+def test_a_victim_that_is_saving_is_told_so(cluster):
+    ask(cluster)
+    api = Api(cluster=cluster)
+    saving = api.get("/ws/v1/explain/team/tm-1")
+    assert saving["state"] == "running"
+    assert saving["message"].endswith("will be preempted once the victims' applications have saved their state")
+    answer(cluster)
+    assert api.get("/ws/v1/explain/team/tm-1")["state"] == "preempted"

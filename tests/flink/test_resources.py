@@ -18,6 +18,7 @@ from yk_shim.flink.resources import KINDS, describe
 from yk_shim.model.events import Gone, Seen
 from yk_shim.model.frameworks import NoGang
 from yk_shim.model.objects import ObjectMeta
+from yk_shim.sim.redaction import redact
 
 PUBLISHED = Path(__file__).parents[3] / "shared/cases/real-manifests/flink-operator"
 GI = 2**30
@@ -25,7 +26,11 @@ MAIN = "flink-main-container"
 
 
 def decoded(manifest):
-    return msgspec.convert(manifest, KINDS[manifest["kind"]])
+    """Every resource of these tests also shows that a snapshot keeps all the fields that size its gang."""
+    whole = msgspec.convert(manifest, KINDS[manifest["kind"]])
+    if not (described := describe(whole)).problem:
+        assert describe(redact(whole)).roles == described.roles
+    return whole
 
 
 def gang(manifest):

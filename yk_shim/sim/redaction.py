@@ -13,11 +13,11 @@ from msgspec.structs import replace
 from yk_shim.config.settings import DECLARATIONS
 from yk_shim.fit.volumes.migration import MIGRATED_PLUGINS
 from yk_shim.flink.framework import Flink
+from yk_shim.flink.redaction import sizing_fields
 from yk_shim.flink.resources import OperatorResource
 from yk_shim.flink.workload import FlinkWorkload, WorkloadSpec
 from yk_shim.model import keys, storage
 from yk_shim.model.objects import KubeObject, Pod
-from yk_shim.sim.flink import sizing_fields
 
 DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 

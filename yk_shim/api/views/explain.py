@@ -113,6 +113,8 @@ def _of_placed(engine: Engine, task: Task) -> reply.Explanation:
     basics = replace(_basics_of(engine, task, task.allocated_at), node=task.node)
     if task.state is TaskState.BOUND:
         ending = ", and is being deleted" if task.leaving else ""
+        if task.leaving == "preempted":
+            ending = ", and will be preempted once the victims' applications have saved their state"
         return replace(basics, state="running", message=f"it is bound to node {task.node}{ending}")
     message = task.reason.message if task.reason else f"it has room on node {task.node}, and is about to be bound"
     return replace(basics, state="starting", message=message)
