@@ -15,11 +15,15 @@ export function h(selector, ...contents) {
   return element;
 }
 
+// Read once for each update, since reading it makes the browser lay the page out.
+let selected;
+
 /** Gives `parent` these contents. The nodes that it has are kept, and with them focus, selection and scroll. */
 export function show(parent, ...contents) {
   const focused = parent.contains(document.activeElement) ? document.activeElement : null;
   const stops = () => [...parent.querySelectorAll("a[href]")];
   const place = focused ? stops().indexOf(focused) : -1;
+  selected = getSelection().type === "Range" ? getSelection().getRangeAt(0) : undefined;
   patchChildren(parent, h("div", contents));
   if (focused && !focused.isConnected) {
     const left = stops();
@@ -66,8 +70,7 @@ function patch(node, model) {
 }
 
 function isSelected(node) {
-  const selection = getSelection();
-  return selection.type === "Range" && selection.getRangeAt(0).intersectsNode(node);
+  return selected?.intersectsNode(node);
 }
 
 function isInUse(node) {
