@@ -48,7 +48,7 @@ differential: $(VENV)/dev.installed
 flink: $(VENV)/dev.installed
 	$(BIN)/pytest -v e2e -m real_flink $(ARGS)
 
-bench: $(VENV)/demo.installed
+bench: $(VENV)/dev.installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 docs: $(VENV)/demo.installed
