@@ -20,6 +20,7 @@ from benchmarks.preemption import preemption
 from benchmarks.quota_raise import quota_raise
 from benchmarks.responsiveness import latency, restart
 from benchmarks.scale import churn, size_limit
+from benchmarks.simulate import simulate
 from benchmarks.webhook import pod_creation, webhook_reviews
 from yk_shim.kube.errors import ClusterError
 from yk_shim.sandbox.errors import SandboxError
@@ -45,6 +46,7 @@ CASES: dict[str, Callable[[float, Console], None]] = {
     "dashboard": few_applications,
     "dashboard-apps": many_applications,
     "explain": explain,
+    "simulate": simulate,
     "webhook-reviews": webhook_reviews,
     "pod-creation": pod_creation,
 }

@@ -11,6 +11,7 @@ from kubernetes.utils import parse_quantity
 from e2e.faults.history import name_of, uid_of
 from yk_shim.model import keys
 from yk_shim.sandbox.objects import condition, is_placeholder, node_of
+from yk_shim.sandbox.release import NAMESPACE
 
 # An annotation for pods that a test has made wrong on purpose. While unbound, they may wait, be failed or be deleted.
 INVALID = "example.com/invalid"
@@ -102,7 +103,8 @@ def pods_harmed(changes, deleted_by_test):
     """The one cause for a deletion is that a marked borrower makes way for a pod of the owner, which has waited."""
     owner_has_waited, judged = False, set(deleted_by_test)
     for change, pod in changes:
-        if pod["kind"] != "Pod" or is_placeholder(pod):
+        # A controller manager rolls the chart's own Deployments out, if an earlier test has upgraded them.
+        if pod["kind"] != "Pod" or is_placeholder(pod) or pod["metadata"].get("namespace") == NAMESPACE:
             continue
         owner_has_waited |= queue_of(pod) == OWNER and is_waiting(pod)
         is_wrong = _is_invalid(pod) and not node_of(pod)
