@@ -8,7 +8,8 @@ from tests.explain.operator import Operator
 from yk_shim.engine.explain.picture import MOST_RIVALS
 from yk_shim.model import keys
 from yk_shim.model.events import Seen
-from yk_shim.model.objects import Pod
+from yk_shim.model.objects import Node, Pod
+from yk_shim.sandbox import objects
 
 GPU = {"key": "gpu", "value": "yes", "effect": "NoSchedule"}
 
@@ -93,6 +94,15 @@ def test_a_full_queue_gives_amounts_place_holders_and_a_raise_that_covers_those_
     assert (found["place"]["position"], found["place"]["waiting"]) == (2, 3)
     holders = [(each["application"], each["user"], each["pods"]) for each in found["room"]["holders"]]
     assert holders == [("big", "ann", 3), ("small", "bo", 1)]
+    assert operator.advice("p") == ["raise the max vcore of queue root.a from 4 to 7"]
+
+
+def test_the_raise_is_pruned_in_a_large_cluster_too():
+    operator, cluster = full_queue()
+    for name, cpu in (("ahead", "1"), ("p", "2"), ("behind", "1")):
+        cluster.pod(name, queue="root.a", cpu=cpu)
+    nodes = (msgspec.convert(objects.node(f"n{number}"), Node) for number in range(3000))
+    cluster.engine.step(map(Seen, nodes), cluster.now)
     assert operator.advice("p") == ["raise the max vcore of queue root.a from 4 to 7"]
 
 

@@ -28,8 +28,10 @@ from yk_shim.engine.explain.twin import Twin
 from yk_shim.fit.pretence import Pretence
 from yk_shim.fit.shape import is_daemon
 
-# In units of about one placement: a few seconds in all, of which pruning gets little.
-_MOST_WORK, _MOST_WORK_WITH_PRUNING = 40_000, 8_000
+# In units of about one placement, so a few seconds.
+_MOST_WORK = 40_000
+# A raise is pruned with three twins: one step less, no more than is used, and one step less again.
+_PRUNING_WORK, _PRUNING_TWINS = 6_000, 3
 # A search for a node passes over all nodes several times.
 _NODES_PER_UNIT = 50
 
@@ -42,15 +44,16 @@ class Search:
     def __init__(self, picture: Picture) -> None:
         self._picture = picture
         self._changes: list[Change] = []
-        self._work = 0
+        self._work = self._rounds = 0
 
     def remedy(self) -> Generator[None, None, Remedy]:
         try:
             proven = yield from self._within(_MOST_WORK, self._converge())
         except _HopelessError:
             return Remedy((_last_advice(self._picture.goal),), False, "no limit, node or edit that was tried is enough")
-        if proven and self._picture.whole:
-            yield from self._within(_MOST_WORK_WITH_PRUNING, self._prune())
+        if proven and self._picture.whole and (self._rounds > 1 or len(self._changes) > 1):
+            size = len(self._picture.nodes) + 2 * len(self._picture.waiting)
+            yield from self._within(self._work + _PRUNING_WORK + _PRUNING_TWINS * size, self._prune())
         return Remedy(tuple(self._with_pools()), proven and self._picture.whole, self._verdict(proven=proven))
 
     def _verdict(self, *, proven: bool) -> str:
@@ -78,6 +81,7 @@ class Search:
     def _round(self) -> Generator[None, None, bool]:
         """Whether the changes, as they are afterwards, have been shown to be enough when they come together."""
         twin, proven = Twin(self._picture), True
+        self._rounds += 1
         yield from twin.build(self._changes)
         yield from twin.run()
         while not twin.has_arrived:
