@@ -14,6 +14,7 @@ from yk_shim.core.gang.record import Gang, total_of
 from yk_shim.core.gang.replacement import placeholder_for
 from yk_shim.core.records import Application, Departure, Task
 from yk_shim.core.state import State, app_of
+from yk_shim.engine.gang_room import missing_members, should_wait_on, stands_in_the_way
 from yk_shim.engine.handovers import Handovers
 from yk_shim.engine.membership import COMPLETING_SECONDS
 from yk_shim.engine.outbox import Outbox
@@ -47,6 +48,7 @@ class Gangs:
     ) -> None:
         self._state, self._outbox, self._timers = state, outbox, timers
         self._placeholders, self._handovers, self._rejections, self._fail = placeholders, handovers, rejections, fail
+        self._derived: dict[Gang, None] = {}
 
     def define(self, task: Task, definition: GangDefinition) -> str | None:
         """For a pod that has just joined its application. Returns why the gang can never run, if that is so.
@@ -75,6 +77,8 @@ class Gangs:
         if app.gang is not None:
             self.end(app.gang)
         gang = self._state.open_gang(app, definition, members)
+        if definition.revision:
+            self._derived[gang] = None
         age = self._timers.now - since
         gang.seconds_left = max(definition.timeout - max(age, 0.0), min(definition.timeout, _LEAST_SECONDS))
         self._timers.set(gang, gang.seconds_left, lambda: self._time_out(gang))
@@ -147,6 +151,7 @@ class Gangs:
     def review(self) -> Iterator[None]:
         """Make gangs retreat that could wait on each other for ever, and wake those that could now go ahead."""
         state = self._state
+        yield from self._make_way()
         forecast = Forecast(state.nodes, state.gathering_gangs())
         for gang in forecast.refused:
             self._retreat(gang, "the rest cannot come free while it holds any")
@@ -160,6 +165,17 @@ class Gangs:
             lines = [cohort.line for cohort in gang.cohorts if cohort.line.parked_on is gang]
             if lines and (forecast.admits(gang) or place_whole(state.nodes, gang)):
                 state.backlog.wake(lines)
+
+    def _make_way(self) -> Iterator[None]:
+        """A cluster that lacks a pod does no work, so it would never leave the room that a forming gang waits for."""
+        state = self._state
+        needy = [task for gang in self._derived for task in missing_members(gang)] if state.gathering_gangs() else []
+        for task in needy:
+            yield
+            holders = (gang for gang in reversed(state.gathering_gangs()) if gang.placed and task.cohort is not None)
+            if gang := next((each for each in holders if stands_in_the_way(state.nodes, each, task)), None):
+                self._retreat(gang, f"application {quoted(app_of(task).id)} runs and lacks a pod", counts=False)
+                self._pause_creation(gang)
 
     def _start(self, gang: Gang) -> None:
         self._state.start_gang(gang)
@@ -215,6 +231,8 @@ class Gangs:
             # A framework's drivers would fill the queue if they ran alone, and nobody chose this timeout.
             self._retreat(gang, f"its queue has had no room for the rest in {seconds:g} s")
             wait = seconds
+        elif gang.definition.revision and should_wait_on(self._state.nodes, gang):
+            wait = seconds
         elif not gang.definition.hard:
             self._give_up(gang, note)
         elif not (wait := self._rejections.seconds_until_turn(gang.originator.pod)):
@@ -233,11 +251,11 @@ class Gangs:
         self._state.start_gang(gang, given_up=True)
         self._release_waiting(gang)
 
-    def _retreat(self, gang: Gang, why: str) -> None:
+    def _retreat(self, gang: Gang, why: str, *, counts: bool = True) -> None:
         gang.gathering = 0
         self._state.backlog.wake(cohort.line for cohort in gang.cohorts)
         if placed := list(gang.placed):
-            gang.retreats += 1
+            gang.retreats += counts
             note = f"the gang gave back the room that it held, as {why}"
             self._outbox.announce(gang.originator, "Normal", EVENT, note)
             for task in placed:
@@ -255,6 +273,7 @@ class Gangs:
             self._timers.cancel(timer)
         self._dismiss_all(gang, why)
         self._state.close_gang(gang)
+        self._derived.pop(gang, None)
         self._release_waiting(gang)
 
     def _dismiss_all(self, gang: Gang, why: Departure) -> None:
