@@ -23,6 +23,7 @@ from yk_shim.sim.redaction import redact
 PUBLISHED = Path(__file__).parents[3] / "shared/cases/real-manifests/flink-operator"
 GI = 2**30
 MAIN = "flink-main-container"
+HIGHLY_AVAILABLE = {"kubernetes.jobmanager.replicas": 2, "jobmanager.memory.process.size": "1g"}
 
 
 def decoded(manifest):
@@ -89,6 +90,8 @@ def test_the_operator_falls_back_on_a_quantity(text, expected):
         (configured({"pipeline.jobvertex-parallelism-overrides": "a1:2, b2:7"}), {JM: 1, TM: 7}),
         (configured({"pipeline": {"jobvertex-parallelism-overrides": {"a1": 6}}}), {JM: 1, TM: 6}),
         (apache(jobManager=sized(replicas=2), taskManager=sized(replicas=7)), {JM: 2, TM: 7}),
+        (configured({"kubernetes.jobmanager.replicas": 2}), {JM: 1, TM: 4}),
+        (configured(HIGHLY_AVAILABLE, jobManager=None), {JM: 2, TM: 4}),
         (apache(job=None), {JM: 1}),
         (apache(job=None, mode="standalone"), {JM: 1, TM: 1}),
         (configured({"execution.runtime-mode": "batch"}), {JM: 1, TM: 1}),
@@ -145,6 +148,29 @@ def test_a_roles_template_is_laid_over_the_common_one(by_name, cpu):
     group = gang(configured(values, podTemplate=common, taskManager=sized(podTemplate=own))).group(TM)
     assert (group.quantities["cpu"], group.node_selector) == (cpu, {"a": "1", "b": "2", "c": "3"})
     assert group.tolerations == ({"key": "k", "operator": "Exists"},)
+
+
+@pytest.mark.parametrize(
+    ("selector", "tolerations"),
+    [
+        ({"node-selector": "a.io/b:c,spot:true"}, "Key:k,Operator:Exists;key:l,value:v,tolerationSeconds:60"),
+        (
+            {"node-selector.a.io/b": "c", "node-selector.spot": "true"},
+            "[{key: k, operator: Exists}, {key: l, value: v}]",
+        ),
+        ({"node-selector": {"a.io/b": "c", "spot": True}}, [{"key": "k", "operator": "Exists"}, "key:l,value:v"]),
+        ({"node-selector": "{a.io/b: c, spot: 'true'}"}, "['key:k,operator:Exists', 'key:l,value:v']"),
+    ],
+)
+def test_placement_in_each_form_that_flinks_configuration_has(selector, tolerations):
+    group = gang(configured({"kubernetes.taskmanager": selector | {"tolerations": tolerations}})).group(TM)
+    assert group.node_selector == {"a.io/b": "c", "spot": "true"}
+    assert group.tolerations == ({"key": "k", "operator": "Exists"}, {"key": "l", "operator": "Equal", "value": "v"})
+
+
+def test_flinks_own_count_of_cores_beats_the_resource():
+    manifest = configured({"taskmanager.cpu.cores": 2.5})
+    assert (size(manifest)["cpu"], size(manifest, JM)["cpu"]) == ("2500m", "1")
 
 
 def test_lyfts_default_sizes_and_only_node_affinity():

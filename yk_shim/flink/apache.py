@@ -19,8 +19,10 @@ T = TypeVar("T")
 
 _MAIN_CONTAINER = "flink-main-container"
 _FIELDS = {JOBMANAGER: "spec.jobManager", TASKMANAGER: "spec.taskManager"}
+_JOB_MANAGERS = "kubernetes.jobmanager.replicas"
 _OVERRIDES = "pipeline.jobvertex-parallelism-overrides"
 _AUTOSCALER = ("job.autoscaler.enabled", "kubernetes.operator.job.autoscaler.enabled")
+_YAML_ITEM = re.compile(r"\{[^{}]*\}|'[^']*'|\"[^\"]*\"")
 _MI = 1024**2
 
 _Amounts = dict[str, str | int | float]
@@ -50,7 +52,7 @@ class _Spec(Trimmed, frozen=True):
     mode: str = "native"
     flink_configuration: dict[str, Any] = {}
     pod_template: _Template = _Template()
-    job_manager: _Manager = _Manager()
+    job_manager: _Manager | None = None
     task_manager: _Manager = _Manager()
     job: _Job | None = None
 
@@ -74,15 +76,25 @@ class _Configuration:
         key = next((key for key in keys if key in self.values), None)
         return None if key is None else _parsed(parse, f"flinkConfiguration key {printable(key)}", self.values[key])
 
+    def pairs(self, parse: Callable[[str], T], key: str) -> dict[str, T]:
+        """A map is written as one value, or else as keys of its own below that key."""
+        listed = self.read(lambda text: {name: parse(each) for name, each in _pairs(text).items()}, key) or {}
+        below = {name.removeprefix(f"{key}."): name for name in self.values if name.startswith(f"{key}.")}
+        return listed or {
+            short: _parsed(parse, f"flinkConfiguration key {printable(name)}", self.values[name])
+            for short, name in below.items()
+        }
+
 
 def read_apache(stated: object) -> Layout:
     """Raises ValueError."""
     spec = msgspec.convert(stated, _Spec, strict=False)
     configuration = _Configuration(spec.flink_configuration)
     slots = configuration.read(_count, "taskmanager.numberOfTaskSlots") or 1
-    managers = spec.job_manager.replicas or configuration.read(_count, "kubernetes.jobmanager.replicas") or 1
+    # In `jobManager`, the operator's default of 1 hides the configuration's count.
+    managers = spec.job_manager.replicas if spec.job_manager else configuration.read(_count, _JOB_MANAGERS)
     roles = {
-        JOBMANAGER: _role(JOBMANAGER, managers, spec, configuration, default_cores=1),
+        JOBMANAGER: _role(JOBMANAGER, managers or 1, spec, configuration, default_cores=1),
         TASKMANAGER: _role(TASKMANAGER, _task_managers(spec, configuration, slots), spec, configuration, slots),
     }
     return Layout(roles, shared=spec.job is None, batch=is_batch(configuration.word(RUNTIME_MODE)))
@@ -94,7 +106,7 @@ def _task_managers(spec: _Spec, configuration: _Configuration, slots: int) -> in
         return 0 if native else spec.task_manager.replicas or 1
     if native and _is_elastic(configuration):
         return 1
-    parallelism = _highest_override(configuration) or spec.job.parallelism
+    parallelism = max(configuration.pairs(_count, _OVERRIDES).values(), default=spec.job.parallelism)
     parallelism = parallelism or configuration.read(_count, "parallelism.default") or 1
     return spec.task_manager.replicas or -(-parallelism // slots)
 
@@ -107,14 +119,8 @@ def _is_elastic(configuration: _Configuration) -> bool:
     )
 
 
-def _highest_override(configuration: _Configuration) -> int:
-    listed = configuration.read(lambda text: [_count(each) for each in _pairs(text).values()], _OVERRIDES) or []
-    nested = (configuration.read(_count, key) or 0 for key in configuration.values if key.startswith(f"{_OVERRIDES}."))
-    return max((*listed, *nested), default=0)
-
-
 def _role(name: str, count: int, spec: _Spec, configuration: _Configuration, default_cores: int) -> Role:
-    manager = spec.job_manager if name == JOBMANAGER else spec.task_manager
+    manager = (spec.job_manager or _Manager()) if name == JOBMANAGER else spec.task_manager
     by_name = configuration.word("kubernetes.operator.pod-template.merge-arrays-by-name") == "true"
     pod = _merged(spec.pod_template.spec, manager.pod_template.spec, by_name=by_name)
     try:
@@ -128,8 +134,8 @@ def _role(name: str, count: int, spec: _Spec, configuration: _Configuration, def
     sidecars = [msgspec.to_builtins(each) for each in containers if each.name != _MAIN_CONTAINER]
     pod = pod | {
         "containers": [{"resources": {"requests": main.limits | main.requests | size}}, *sidecars],
-        "nodeSelector": selector | (configuration.read(_pairs, f"kubernetes.{name}.node-selector") or {}),
-        "tolerations": tolerations + (configuration.read(_list_of_pairs, f"kubernetes.{name}.tolerations") or []),
+        "nodeSelector": selector | configuration.pairs(str, f"kubernetes.{name}.node-selector"),
+        "tolerations": tolerations + (configuration.read(_tolerations, f"kubernetes.{name}.tolerations") or []),
     }
     return role_of(name, count, pod, sized="memory" in size)
 
@@ -142,6 +148,8 @@ def _main_size(name: str, manager: _Manager, configuration: _Configuration, defa
         stated = {names[key]: amount for key, amount in manager.resource.items() if key in names and amount != ""}
         field = f"{_FIELDS[name]}.resource"
     size = dict(stated)
+    if name == TASKMANAGER and (cores := configuration.read(_cores, "taskmanager.cpu.cores")):
+        size["cpu"] = cores  # Flink prefers it to the key that the operator sets.
     if "cpu" not in size:
         keys = f"kubernetes.{name}.cpu.amount", f"kubernetes.{name}.cpu"
         cores = configuration.read(_cores, *keys)
@@ -182,7 +190,11 @@ def _flattened(stated: dict[str, Any], prefix: str) -> Iterator[tuple[str, str]]
         if isinstance(value, dict):
             yield from _flattened(value, f"{prefix}{key}.")
         else:
-            yield prefix + key, ";".join(map(str, value)) if isinstance(value, list) else str(value).strip()
+            yield prefix + key, ";".join(map(_text, value)) if isinstance(value, list) else _text(value)
+
+
+def _text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value).strip()
 
 
 def _parsed(parse: Callable[[str], T], field: str, text: str) -> T:
@@ -212,5 +224,7 @@ def _pairs(text: str) -> dict[str, str]:
     return dict(pairs)
 
 
-def _list_of_pairs(text: str) -> list[dict[str, str]]:
-    return [_pairs(item) for item in text.split(";") if item.strip()]
+def _tolerations(text: str) -> list[dict[str, str]]:
+    """In Flink's own form, or as a YAML list on one line. Flink reads their field names in any case."""
+    items = _YAML_ITEM.findall(text) if text.startswith("[") else text.split(";")
+    return [{key.lower(): value for key, value in _pairs(item).items()} for item in items if item.strip()]

@@ -17,8 +17,8 @@ _CONFIGURATION_KEYS = re.compile(
     r"taskmanager\.numberOfTaskSlots|parallelism\.default|execution\.runtime-mode|jobmanager\.scheduler"
     r"|pipeline\.jobvertex-parallelism-overrides(\..+)?|(kubernetes\.operator\.)?job\.autoscaler\.enabled"
     r"|kubernetes\.operator\.pod-template\.merge-arrays-by-name|(job|task)manager\.memory\.process\.size"
-    r"|kubernetes\.(job|task)manager\.(replicas|node-selector|tolerations|cpu|cpu\.amount)"
-    r"|external-resources|external-resource\..+\.(amount|kubernetes\.config-key)"
+    r"|kubernetes\.(job|task)manager\.(replicas|node-selector(\..+)?|tolerations|cpu|cpu\.amount)"
+    r"|taskmanager\.cpu\.cores|external-resources|external-resource\..+\.(amount|kubernetes\.config-key)"
 )
 # Deeper than any field that is listed, and far from Python's own limit.
 _DEEPEST = 16
