@@ -122,6 +122,11 @@ def test_a_job_is_tracked_to_its_end_and_the_spec_stays_the_users(release, flink
         None,
     )
 
+    api.delete(cluster.path)
+    status = cluster.wait_status("job", id=JOB, state="FINISHED", idSource="JobManager")
+    stored = api.get(cluster.path)
+    assert (stored["spec"], stored["metadata"]["uid"] != made["metadata"]["uid"]) == ({}, True)
+
     polls = len(flink.gets)
     wait_until(lambda: len(flink.gets) >= polls + 2, "two more polls")
     assert api.get(cluster.path)["metadata"]["resourceVersion"] == stored["metadata"]["resourceVersion"]

@@ -122,3 +122,17 @@ def test_the_operator_knows_the_end_of_a_job_that_flink_has_forgotten(flink):
 def test_the_operators_word_on_the_end_of_another_job_is_not_taken(flink, operator_id):
     clues = Clues(submitted_id=JOB, operator_id=operator_id, operator_state="Succeeded")
     assert follow(flink, (GONE, clues)) == [(JOB, "Unknown")]
+
+
+@pytest.mark.parametrize(
+    "named",
+    [Clues(operator_id=OLDER, operator_state="RECONCILING"), Clues(labelled_id=OLDER, operator_state="Deploying")],
+)
+def test_a_job_whose_id_is_chosen_in_advance_is_not_lost_before_it_is_submitted(flink, named):
+    steps = [(reply, named) for reply in (GONE, "no jobs", "no jobs", "older runs", "no jobs", "no jobs")]
+    starting = named.reported.state
+    assert [state for _, state in follow(flink, *steps)] == [starting] * 3 + ["RUNNING", "Lost", "Lost"]
+
+
+def test_a_submitted_job_that_flink_has_forgotten_is_not_pending(flink):
+    assert follow(flink, ("no jobs", Clues(submitted_id=JOB, operator_state="Pending"))) == [(JOB, "Lost")]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tests.flink.jobs.recorded import JOB, OLDER, TRIGGER
 from yk_shim.flink.jobs import saving
 from yk_shim.flink.jobs.replies import NO_JOB_MANAGER, Reply, Trouble
-from yk_shim.flink.workload import Checkpoint, Job, SavedJob, WorkloadStatus
+from yk_shim.flink.workload import Checkpoint, Job, SavedJob, Snapshot, WorkloadStatus
 from yk_shim.model.effects import Ref
 
 NOW, DEADLINE = 1_800_000_000.0, 1_800_000_030.0
@@ -166,3 +166,17 @@ def test_ids_from_a_tampered_status_never_reach_a_url(flink):
     assert not saving.can_resume(replace(status, savepoint_trigger=TRIGGER + "\n"))
     for change in ({"checkpoint_trigger": "../stop"}, {"jobs": (SavedJob("../jars"),)}, {"jobs": ()}):
         assert not saving.can_resume(replace(status, snapshot=replace(status.snapshot, **change)))
+
+
+def test_a_snapshot_that_expired_between_two_leaders_goes_on_with_the_same_trigger():
+    job = SavedJob(JOB, savepoint_path="s3://new", error="no checkpoint: it did not finish in time")
+    expired = Snapshot("Savepoint", "Failed", saving.timestamp(DEADLINE), TRIGGER, (job,), job.error)
+    status = replace(EARLIER, snapshot=expired, savepoint_trigger=TRIGGER)
+    assert [saving.is_same_round(expired, DEADLINE + late) for late in (59, 61)] == [True, False]
+    assert saving.renewed(status, DEADLINE - 1, DEADLINE + 29) is None  # It failed in time, for a cause of its own.
+    assert saving.renewed(replace(status, snapshot=replace(expired, state="Succeeded")), DEADLINE + 1, 0) is None
+
+    again = saving.renewed(status, DEADLINE + 1, DEADLINE + 31)
+    assert (saving.can_resume(again), saving.deadline_of(again.snapshot)) == (True, DEADLINE + 31)
+    saver = saving.JobSaver(again.snapshot.jobs[0], again, "", resumed=True)
+    assert (saver.job, saver.call.path) == (SavedJob(JOB, "s3://new"), f"/jobs/{JOB}/checkpoints/{TRIGGER}")

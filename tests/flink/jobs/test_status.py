@@ -106,6 +106,29 @@ def test_a_cluster_without_a_resource_says_so_and_lists_its_jobs(cluster):
     assert ([job.id for job in status.live_jobs], status.pods) == ([JOB, OLDER], {JM: RolePods(1, 0, 1)})
 
 
+@pytest.mark.parametrize(
+    ("recorded", "jobs", "reason"),
+    [
+        ("FINISHED", None, "NoJobManager"),
+        ("FINISHED", "older failed, job finished", "Idle"),
+        ("RUNNING", "no jobs", "Idle"),
+        ("RUNNING", "both run", "JobStarted"),
+    ],
+)
+def test_a_session_clusters_health_does_not_hang_on_a_past_job(cluster, recorded, jobs, reason):
+    cluster.apply(apache(job=None))
+    before = WorkloadStatus(job=Job(JOB, recorded, "JobManager", "JobManager"))
+    assert status_of(cluster, jobs, before).health.reason == reason
+
+
+def test_any_job_that_lacks_slots_makes_a_session_cluster_unhealthy(cluster):
+    cluster.apply(apache(job=None))
+    jobs = (*RECORDED.jobs("older runs"), *(each for each in RECORDED.jobs("long short of slots") if each.is_live))
+    before = WorkloadStatus(job=Job(OLDER, "RUNNING", "Submitter", "JobManager"))
+    status = view(cluster).observe(before, "", jobs)
+    assert (status.job.id, status.health.reason) == (OLDER, "WaitingForResources")
+
+
 def test_the_newest_submitter_names_the_job(cluster):
     cluster.apply(google())
     for name, job in (("first", JOB), ("second", OLDER)):

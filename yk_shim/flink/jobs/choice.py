@@ -56,6 +56,10 @@ def current_job(recorded: Job | None, clues: Clues, jobs: Sequence[ListedJob] | 
         return Job(job_id, recorded.state, id_source, recorded.state_source)
     if reported.id == job_id and reported.state in FINAL:
         return Job(job_id, reported.state, id_source, _OPERATOR)
+    # An operator may choose the id before the job is submitted. Until then it cannot be lost.
+    submitted = id_source == _SUBMITTER or (recorded.id == job_id and recorded.state_source == _JOB_MANAGER)
+    if jobs is not None and job_id and reported.id in ("", job_id) and reported.state in STARTING and not submitted:
+        return Job(job_id, reported.state, id_source, _OPERATOR)
     if jobs is not None:
         return Job(job_id, LOST, id_source, _JOB_MANAGER) if job_id else None
     # A final state without an id may be that of the job before this one.

@@ -8,7 +8,7 @@ from yk_shim.core.records import Application, Task
 from yk_shim.core.state import State
 from yk_shim.flink.identity import JOBMANAGER, SUBMITTER, Flavour, identify
 from yk_shim.flink.jobs.choice import LOST, Clues, current_job
-from yk_shim.flink.jobs.health import health_of
+from yk_shim.flink.jobs.health import health_of, health_of_session
 from yk_shim.flink.jobs.pods import WatchedPod
 from yk_shim.flink.jobs.replies import FINAL, NO_JOB_MANAGER, Heard, Trouble, short
 from yk_shim.flink.jobs.standing import pods_by_role, why_waiting
@@ -65,11 +65,15 @@ class FlinkCluster:
         shared, batch, error = (operator.shared, operator.batch, operator.error) if operator else (True, False, "")
         live = sorted((each for each in jobs or () if each.is_live), key=lambda each: (-each.start_time, each.id))
         shown = live[:_LIVE_JOBS_SHOWN] if shared or len(live) > 1 else []
+        if operator and shared:
+            health = health_of_session(heard, operator_error=error, batch=batch)
+        else:
+            health = health_of(job, heard, operator_error=error, shared=shared, batch=batch)
         return replace(
             self._with_standing(status, self._state.applications.get(app_id)),
             job=job,
             live_jobs=tuple(LiveJob(each.id, each.state) for each in shown),
-            health=health_of(job, heard, operator_error=error, shared=shared, batch=batch),
+            health=health,
         )
 
     def _with_standing(self, status: WorkloadStatus, app: Application | None) -> WorkloadStatus:

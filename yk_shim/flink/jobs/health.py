@@ -35,6 +35,18 @@ def health_of(job: Job | None, heard: Heard, *, operator_error: str, shared: boo
     return Health(UNKNOWN, "JobManagerUnreachable", heard.text)
 
 
+def health_of_session(heard: Heard, *, operator_error: str, batch: bool) -> Health:
+    """Of a cluster that outlives its jobs. Each that has not ended counts, and none that has."""
+    jobs = [] if isinstance(heard, Trouble) else sorted(heard, key=lambda each: each.id)
+    found = [
+        health_of(Job(each.id, each.state), (each,), operator_error="", shared=True, batch=batch)
+        for each in jobs
+        if each.is_live
+    ]
+    idle = health_of(None, heard, operator_error=operator_error, shared=True, batch=batch)
+    return min(found, key=lambda each: each.state == HEALTHY, default=idle)
+
+
 def _by_state(state: str, message: str) -> Health:
     if state in STARTING:
         return Health(UNHEALTHY, "NotStarted", message)

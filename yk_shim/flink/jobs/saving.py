@@ -30,6 +30,7 @@ SAVEPOINT, CHECKPOINT = "Savepoint", "Checkpoint"
 MOST_JOBS = 20
 
 _LONGEST_PATH = 1024
+_SAME_ROUND_SECONDS = 60.0
 
 
 class JobSaver:
@@ -177,6 +178,21 @@ def can_resume(status: WorkloadStatus) -> bool:
         return False
     ids = [snapshot.checkpoint_trigger, *(job.id for job in snapshot.jobs)]
     return all(map(ID.fullmatch, [*ids, status.savepoint_trigger] if snapshot.type == SAVEPOINT else ids))
+
+
+def is_same_round(resumed: Snapshot, asked_at: float) -> bool:
+    """A new leader decides the same preemption again, and then needs no second snapshot."""
+    return asked_at < deadline_of(resumed) + _SAME_ROUND_SECONDS
+
+
+def renewed(status: WorkloadStatus, asked_at: float, deadline: float) -> WorkloadStatus | None:
+    """If a resumed snapshot's time ran out while there was no leader, it gets new time for the same triggers."""
+    snapshot = status.snapshot
+    if snapshot is None or snapshot.state != FAILED or asked_at < deadline_of(snapshot):
+        return None
+    jobs = tuple(replace(job, error="") for job in snapshot.jobs)
+    snapshot = replace(snapshot, state=IN_PROGRESS, deadline=timestamp(deadline), jobs=jobs, error="")
+    return replace(status, snapshot=snapshot)
 
 
 def deadline_of(snapshot: Snapshot) -> float:

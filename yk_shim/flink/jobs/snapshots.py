@@ -15,8 +15,6 @@ from yk_shim.kube.errors import ClusterError, is_transient
 
 _PAUSE_SECONDS = 0.25
 _WRITE_TRIES = 3
-# A new leader decides the same preemption again. For this long past its deadline, a resumed snapshot serves for it.
-_SAME_ROUND_SECONDS = 60.0
 
 
 class Snapshots:
@@ -51,9 +49,14 @@ class Snapshots:
         try:
             await self._resume(deadline)
             resumed, self._resumed = self._resumed, None
-            if resumed and asked_at < saving.deadline_of(resumed) + _SAME_ROUND_SECONDS:
+            if resumed is None or not saving.is_same_round(resumed, asked_at):
+                return await self._take_new(app_id, spec.on_preempt, deadline)
+            renewed = saving.renewed(self._record.status, asked_at, deadline)
+            if renewed is None or not saving.can_resume(renewed):
                 return resumed
-            return await self._take_new(app_id, spec.on_preempt, deadline)
+            self._record.status = renewed
+            await self._store(deadline)
+            return await self._carry_out(app_id, deadline, resumed=True)
         finally:
             self._turn.release()
 
