@@ -129,8 +129,15 @@ def test_the_scheduler_does_what_was_predicted(install, api, namespace, add_node
     for manifest in (large, torn, small):
         del manifest["spec"]["schedulerName"]
     (tmp_path / "change.json").write_text(json.dumps([config_map, large, torn, small]))
-    flags = ("-f", tmp_path / "change.json", "-n", namespace.name, "-o", "json")
-    ran, live = yk_shim("simulate", saved, *flags), yk_shim("simulate", "--live", "--kubeconfig", reader, *flags)
+    flags = ("-f", tmp_path / "change.json", "-o", "json")
+    # As with kubectl apply, the pods go to the namespace of the context.
+    config = YAML(typ="safe").load(reader)
+    config["contexts"][0]["context"]["namespace"] = namespace.name
+    (tmp_path / "config").write_text(json.dumps(config))
+    ran = yk_shim("simulate", saved, "-n", namespace.name, *flags)
+    live = yk_shim(
+        "simulate", "--live", "--kubeconfig", tmp_path / "config", "--scheduler-namespace", NAMESPACE, *flags
+    )
     assert (ran.returncode, live.returncode) == (0, 0), ran.stderr + live.stderr
     pods, live_pods = (
         {each["name"]: each for each in json.loads(done.stdout)["pods"] if each["namespace"] == namespace.name}

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from tests.cli.conftest import http
+from yk_shim.kube.contexts import own_credentials
 
 
 def kubeconfig(name, namespace=None, *, server="http://CLOSED", user=None, current=True):
@@ -96,3 +97,29 @@ def test_a_broken_kubeconfig(run, write, content, message):
     complaint = run("queues", "--kubeconfig", write("config", content)).complaint()
     assert message in complaint
     assert "secret" not in complaint
+
+
+@pytest.mark.parametrize("command", ["queues", "snapshot -", "simulate --live", "check --live"])
+def test_every_command_reads_the_cluster_that_kubectl_would(run, write, closed, monkeypatch, command):
+    def reached(*flags):
+        return re.search(rf"{closed}/(\w+)", run(*command.split(), *flags).err)[1]
+
+    first, second, piped = (kubeconfig(name, server=f"http://{closed}/{name}") for name in ("first", "second", "piped"))
+    monkeypatch.setenv("KUBECONFIG", os.pathsep.join([write("empty", b""), write("1", first), write("2", second)]))
+    # In a pod too, kubectl prefers a kubeconfig.
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    assert (reached(), reached("--context=second")) == ("first", "second")
+    reading, writing = os.pipe()
+    os.write(writing, json.dumps(piped).encode())
+    os.close(writing)
+    assert reached(f"--kubeconfig=/dev/fd/{reading}") == "piped"
+    os.close(reading)
+
+
+def test_a_scheduler_keeps_to_the_cluster_that_kubectl_had_at_its_start(run, write, closed, monkeypatch):
+    first, second = (kubeconfig(name, server=f"http://{closed}/{name}", user={"token": name}) for name in "ab")
+    monkeypatch.setenv("KUBECONFIG", os.pathsep.join([write("1", first), write("2", second)]))
+    credentials = own_credentials(None)
+    write("1", first | {"current-context": "b"})
+    credentials.renew()
+    assert (credentials.server, credentials.headers["Authorization"]) == (f"http://{closed}/a", "Bearer a")

@@ -13,12 +13,30 @@ from yk_shim.config.errors import ConfigError
 from yk_shim.config.settings import parse_overrides
 from yk_shim.model.text import printable, quoted
 
+PANEL = "Reaching the cluster"
+
 Kubeconfig = Annotated[
     Path | None,
     typer.Option(
         metavar="FILE",
         help="Credentials. Default: the pod's service account, else $KUBECONFIG, else ~/.kube/config.",
         show_default=False,
+    ),
+]
+# For the commands that people type beside kubectl.
+UsersKubeconfig = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Default: $KUBECONFIG, else ~/.kube/config.", rich_help_panel=PANEL)
+]
+Context = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A context of the kubeconfig.", rich_help_panel=PANEL)
+]
+SchedulerNamespace = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NS",
+        envvar="YK_SHIM_NAMESPACE",
+        help="Where the scheduler is installed. Default: find it.",
+        rich_help_panel=PANEL,
     ),
 ]
 OwnNamespace = Annotated[

@@ -36,7 +36,7 @@ def scheduler(
     import uvloop
 
     from yk_shim.engine.shadow.engine import GRACE_SECONDS
-    from yk_shim.kube.credentials import Credentials
+    from yk_shim.kube.contexts import own_credentials, require_context
     from yk_shim.kube.errors import ClusterError
     from yk_shim.runtime import process
     from yk_shim.runtime.memory import tune_collector
@@ -47,7 +47,11 @@ def scheduler(
     tune_collector()
     try:
         listener = process.listen(*address)
-        given = Credentials(kubeconfig), namespace, overrides
+        given = (
+            require_context(kubeconfig).credentials() if shadow else own_credentials(kubeconfig),
+            namespace,
+            overrides,
+        )
         uvloop.run((ShadowScheduler(*given, grace or GRACE_SECONDS) if shadow else Scheduler(*given)).run(listener))
     except (ClusterError, process.StartError) as error:
         # A shadow should never be given the chart's roles, which can write.

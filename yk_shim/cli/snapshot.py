@@ -12,31 +12,32 @@ from yk_shim.cli import options
 Target = Annotated[
     str, typer.Argument(metavar="FILE", help="Where to save it; gzipped if it ends in .gz. - is standard output.")
 ]
-Namespace = Annotated[
-    str | None,
-    typer.Option(
-        "--namespace", metavar="NS", help="Where the ConfigMaps are. Default: look for them.", show_default=False
-    ),
-]
 
 
-def snapshot(file: Target, namespace: Namespace = None, kubeconfig: options.Kubeconfig = None) -> None:
+def snapshot(
+    file: Target,
+    kubeconfig: options.UsersKubeconfig = None,
+    context: options.Context = None,
+    scheduler_namespace: options.SchedulerNamespace = None,
+) -> None:
     """Save what the scheduler reads of a cluster, for `simulate`. Only reads; keeps no environment or commands."""
-    if namespace is not None:
-        options.read_namespace(namespace)
+    if scheduler_namespace is not None:
+        options.read_namespace(scheduler_namespace, "--scheduler-namespace")
     if file != "-" and (Path(file).is_dir() or not Path(file).parent.is_dir()):
         options.fail(f"cannot write {file}: name a file in a folder that exists", options.USAGE_ERROR)
 
     from yk_shim.cli.check.report import counted
     from yk_shim.cli.simulate.capture import capture
+    from yk_shim.kube.contexts import require_context
+    from yk_shim.kube.errors import ClusterError
     from yk_shim.model.objects import Node, Pod
     from yk_shim.model.text import printable
     from yk_shim.sim.faults import InputError
     from yk_shim.sim.snapshot import write_snapshot
 
     try:
-        taken = capture(kubeconfig, namespace)
-    except InputError as error:
+        taken = capture(require_context(kubeconfig, context), scheduler_namespace)
+    except (InputError, ClusterError) as error:
         options.fail(str(error))
     content = b"".join(write_snapshot(taken))
     if file == "-":

@@ -50,7 +50,7 @@ def webhook(
     from admission.process import run_webhook
     from admission.state import State
     from admission.tls.files import KeyPairFiles
-    from yk_shim.kube.credentials import Credentials
+    from yk_shim.kube.contexts import own_credentials
     from yk_shim.kube.errors import ClusterError
     from yk_shim.runtime import process
 
@@ -59,7 +59,7 @@ def webhook(
         files = KeyPairFiles(tls_cert, tls_key) if tls_cert and tls_key else None
         with process.listen(*address) as listener:
             state = State(namespace, overrides, scheduler_account)
-            asyncio.run(run_webhook(Credentials(kubeconfig), listener, state, files))
+            asyncio.run(run_webhook(own_credentials(kubeconfig), listener, state, files))
     except (ClusterError, process.StartError) as error:
         options.fail(str(error))
     # Granian's threads may still be letting go of Python objects, and abort the process if the interpreter is

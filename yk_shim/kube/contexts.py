@@ -1,10 +1,12 @@
-"""The cluster and namespace that kubectl would use, for commands that people type beside it.
+"""The cluster and namespace that kubectl would use. Every command chooses here, once, and keeps to its choice.
 
 The `kubernetes` package chooses otherwise: of several files, the last names its context, and an empty one is an error.
 """
 
+import atexit
 import logging
 import os
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,19 +67,31 @@ class _Complaints(logging.Handler):
         self.last = " ".join(record.getMessage().split())
 
 
+def own_credentials(kubeconfig: Path | None) -> Credentials:
+    """For the scheduler and the webhook, which in a pod use its service account whatever files the image has."""
+    if kubeconfig is None and "KUBERNETES_SERVICE_HOST" in os.environ:
+        return Credentials(None)
+    return require_context(kubeconfig).credentials()
+
+
+def require_context(kubeconfig: Path | None, name: str | None = None) -> Context:
+    if context := find_context(kubeconfig, name):
+        return context
+    raise ClusterError(f"there is no kubeconfig at {_listed()}; name one with --kubeconfig")
+
+
 def find_context(kubeconfig: Path | None, name: str | None) -> Context | None:
     """From the given file, else $KUBECONFIG, else ~/.kube/config, else the pod. None if there is none of these."""
-    listed = os.environ.get("KUBECONFIG") or "~/.kube/config"
-    paths = [kubeconfig] if kubeconfig else [Path(path) for path in listed.split(os.pathsep) if path]
-    files = {path: file for path in paths if (file := _read(path))}
+    paths = [kubeconfig] if kubeconfig else [Path(path) for path in _listed().split(os.pathsep) if path]
+    files = dict(filter(None, map(_read, paths)))
     if not files:
         if kubeconfig or name:
-            raise ClusterError(f"there is no kubeconfig at {kubeconfig or listed}, or it is empty")
+            raise ClusterError(f"there is no kubeconfig at {kubeconfig or _listed()}, or it is empty")
         return _own_pod()
     where = f"the kubeconfig {os.pathsep.join(map(str, files))}"
     name = name or next((file.current_context for file in files.values() if file.current_context), None)
     if not name:
-        raise ClusterError(f"{where} has no current context; name one with --context")
+        raise ClusterError(f"{where} has no current context; name one with --context, or kubectl config use-context")
     entries = [entry for file in files.values() for entry in file.contexts or ()]
     for entry in entries:
         if entry.name == name:
@@ -85,7 +99,12 @@ def find_context(kubeconfig: Path | None, name: str | None) -> Context | None:
     raise ClusterError(f"{where} has no context {quoted(name)}{did_you_mean(name, (each.name for each in entries))}")
 
 
-def _read(path: Path) -> _File | None:
+def _listed() -> str:
+    return os.environ.get("KUBECONFIG") or "~/.kube/config"
+
+
+def _read(path: Path) -> tuple[Path, _File] | None:
+    """With a path from which the `kubernetes` package can read it again."""
     try:
         with path.expanduser().open("rb") as stream:
             content = stream.read(_MOST_BYTES + 1)
@@ -93,7 +112,8 @@ def _read(path: Path) -> _File | None:
             raise ValueError(f"it is larger than {_MOST_BYTES // 2**20} MiB")
         yaml = YAML(typ="safe", pure=True)
         yaml.allow_duplicate_keys = True
-        return msgspec.convert(yaml.load(content), _File | None)
+        file = msgspec.convert(yaml.load(content), _File | None)
+        return None if file is None else (path if path.expanduser().is_file() else _private_copy(content), file)
     except FileNotFoundError:
         return None
     except OSError as error:
@@ -107,6 +127,15 @@ def _read(path: Path) -> _File | None:
     except (ValueError, TypeError, RuntimeError) as error:
         cause = str(error)
     raise ClusterError(f"cannot use the kubeconfig {path}: {cause}")
+
+
+def _private_copy(content: bytes) -> Path:
+    """A pipe, as in `--kubeconfig <(vault read ...)`, can be read only once."""
+    descriptor, name = tempfile.mkstemp(prefix="kubeconfig-")
+    atexit.register(Path(name).unlink, missing_ok=True)
+    with os.fdopen(descriptor, "wb") as copy:
+        copy.write(content)
+    return Path(name)
 
 
 def _own_pod() -> Context | None:

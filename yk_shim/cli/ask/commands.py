@@ -27,9 +27,9 @@ def explain(
     ] = None,
     output: Output = Format.TEXT,
     server: flags.Server = None,
-    kubeconfig: flags.Kubeconfig = None,
-    context: flags.Context = None,
-    scheduler_namespace: flags.SchedulerNamespace = None,
+    kubeconfig: options.UsersKubeconfig = None,
+    context: options.Context = None,
+    scheduler_namespace: options.SchedulerNamespace = None,
     timeout: flags.Timeout = flags.SECONDS,
 ) -> None:
     """Say why a pod is pending and what would let it run, or why it was rejected or preempted."""
@@ -56,9 +56,9 @@ def queues(
     ] = None,
     output: Output = Format.TEXT,
     server: flags.Server = None,
-    kubeconfig: flags.Kubeconfig = None,
-    context: flags.Context = None,
-    scheduler_namespace: flags.SchedulerNamespace = None,
+    kubeconfig: options.UsersKubeconfig = None,
+    context: options.Context = None,
+    scheduler_namespace: options.SchedulerNamespace = None,
     timeout: flags.Timeout = flags.SECONDS,
 ) -> None:
     """List the queues, with what each uses, may use and waits for."""
@@ -89,9 +89,9 @@ def apps(
     limit: Annotated[int | None, typer.Option(metavar="N", min=1, max=10**9, help="Only the newest N.")] = None,
     output: Output = Format.TEXT,
     server: flags.Server = None,
-    kubeconfig: flags.Kubeconfig = None,
-    context: flags.Context = None,
-    scheduler_namespace: flags.SchedulerNamespace = None,
+    kubeconfig: options.UsersKubeconfig = None,
+    context: options.Context = None,
+    scheduler_namespace: options.SchedulerNamespace = None,
     timeout: flags.Timeout = flags.SECONDS,
 ) -> None:
     """List the applications, newest first, with what each holds and why it waits."""

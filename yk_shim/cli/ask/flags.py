@@ -15,7 +15,6 @@ from yk_shim.model.text import quoted
 if TYPE_CHECKING:
     from yk_shim.cli.ask.client import Client
 
-_PANEL = "Reaching the scheduler"
 _POD_KINDS = ("po", "pod", "pods")
 _LONGEST_TIMEOUT = 3600
 SECONDS = 20.0
@@ -25,27 +24,11 @@ Server = Annotated[
     typer.Option(
         metavar="URL",
         help="The scheduler's address. Default: $YK_SHIM_SERVER, else go through the API server.",
-        rich_help_panel=_PANEL,
-    ),
-]
-Kubeconfig = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="Default: $KUBECONFIG, else ~/.kube/config.", rich_help_panel=_PANEL),
-]
-Context = Annotated[
-    str | None, typer.Option(metavar="NAME", help="A context of the kubeconfig.", rich_help_panel=_PANEL)
-]
-SchedulerNamespace = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NS",
-        envvar="YK_SHIM_NAMESPACE",
-        help="Where the scheduler is installed. Default: find it.",
-        rich_help_panel=_PANEL,
+        rich_help_panel=options.PANEL,
     ),
 ]
 Timeout = Annotated[
-    float, typer.Option(metavar="SECONDS", help="How long to wait for each answer.", rich_help_panel=_PANEL)
+    float, typer.Option(metavar="SECONDS", help="How long to wait for each answer.", rich_help_panel=options.PANEL)
 ]
 
 

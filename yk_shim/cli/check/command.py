@@ -41,7 +41,8 @@ def check(
     output_format: Annotated[Format, typer.Option("--output", "-o", help="The form of the report.")] = Format.TEXT,
     assignments: options.Assignments = None,
     namespace: Namespace = None,
-    kubeconfig: options.Kubeconfig = None,
+    kubeconfig: options.UsersKubeconfig = None,
+    context: options.Context = None,
 ) -> None:
     """Find what the webhook would refuse: in manifests, in queue configuration, or in a cluster.
 
@@ -53,6 +54,7 @@ def check(
         (paths and live, "give either paths or --live, not both"),
         (live and (fix or diff), "--live never changes a cluster; use --fix or --diff on the manifests"),
         (kubeconfig and not live, "--kubeconfig is for --live; files are checked without a cluster"),
+        (context and not live, "--context is for --live; files are checked without a cluster"),
         (fix and not diff and "-" in paths, "--fix cannot rewrite standard input; name the files, or use --diff"),
         (diff and output_format is Format.JSON, "--diff and -o json both write to standard output; give one"),
     ]
@@ -66,7 +68,7 @@ def check(
     if live:
         from yk_shim.cli.check.live import audit
 
-        report = audit(kubeconfig, namespace, overrides)
+        report = audit(kubeconfig, namespace, overrides, context)
     else:
         report = _check_paths(paths, namespace or "default", overrides, fix=fix, diff=diff)
     if output_format is Format.JSON:

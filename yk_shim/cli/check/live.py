@@ -16,7 +16,7 @@ from yk_shim.config.errors import ConfigError
 from yk_shim.config.settings import read_settings
 from yk_shim.config.sources import CONFIG_MAPS, merge_entries
 from yk_shim.kube.blocking import BlockingClient, Json
-from yk_shim.kube.credentials import Credentials
+from yk_shim.kube.contexts import require_context
 from yk_shim.kube.errors import ApiError, ClusterError
 from yk_shim.model import keys
 from yk_shim.model.metadata import is_exempt
@@ -39,10 +39,12 @@ class _Seen:
     old_queue: str | None
 
 
-def audit(kubeconfig: Path | None, own_namespace: str | None, overrides: Mapping[str, str]) -> Report:
+def audit(
+    kubeconfig: Path | None, own_namespace: str | None, overrides: Mapping[str, str], context: str | None = None
+) -> Report:
     report = Report()
     try:
-        api = BlockingClient(Credentials(kubeconfig))
+        api = BlockingClient(require_context(kubeconfig, context).credentials())
         scope = _read_scope(api, own_namespace, overrides, report)
     except (ClusterError, ConfigError) as error:
         # Verdicts under settings that are guessed would mislead.

@@ -2,7 +2,6 @@
 
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from pathlib import Path
 
 import msgspec
 
@@ -11,7 +10,7 @@ from yk_shim.config.errors import ConfigError
 from yk_shim.config.settings import DECLARATIONS, read_settings
 from yk_shim.config.sources import merge_entries
 from yk_shim.kube.blocking import BlockingClient
-from yk_shim.kube.credentials import Credentials
+from yk_shim.kube.contexts import Context
 from yk_shim.kube.errors import ApiError, ClusterError
 from yk_shim.model.objects import KubeObject, Namespace, Pod
 from yk_shim.sim.faults import InputError
@@ -22,10 +21,10 @@ from yk_shim.sim.snapshot import Snapshot
 _NOT_ENDED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 
 
-def capture(kubeconfig: Path | None, own_namespace: str | None) -> Snapshot:
+def capture(context: Context, own_namespace: str | None) -> Snapshot:
     """Raises InputError. A snapshot with a part missing would mislead, so there is none."""
     try:
-        api = BlockingClient(Credentials(kubeconfig))
+        api = BlockingClient(context.credentials())
         try:
             return _capture(api, own_namespace)
         finally:
@@ -36,8 +35,7 @@ def capture(kubeconfig: Path | None, own_namespace: str | None) -> Snapshot:
             f"{error}{'; examples/snapshot-role.yaml has the rights that it needs' * forbidden}"
         ) from error
     except ConfigError as error:
-        where = "" if own_namespace else " of yk-shim snapshot"
-        message = str(error).replace("with --namespace", f"with --namespace{where}")
+        message = str(error).replace(" --namespace", " --scheduler-namespace")
         raise InputError(f"cannot read the cluster's settings: {message}") from error
 
 

@@ -28,7 +28,13 @@ Removed = Annotated[
     typer.Option("--remove-node", metavar="NAME", help="Propose to remove a node with its pods. May be repeated."),
 ]
 Namespace = Annotated[
-    str, typer.Option("--namespace", "-n", metavar="NS", help="The namespace of objects that name none.")
+    str | None,
+    typer.Option(
+        "--namespace",
+        "-n",
+        metavar="NS",
+        help="Of objects that name none. Default: the context's with --live, else default.",
+    ),
 ]
 User = Annotated[str | None, typer.Option("--as", metavar="USER", help="Who submits the proposed workloads.")]
 Groups = Annotated[
@@ -42,24 +48,24 @@ def simulate(
     proposal: Proposal = None,
     removed_nodes: Removed = None,
     assignments: options.Assignments = None,
-    namespace: Namespace = "default",
+    namespace: Namespace = None,
     user: User = None,
     groups: Groups = None,
     horizon: Annotated[str, typer.Option(metavar="DURATION", help="How much virtual time passes.")] = "20m",
     output_format: Annotated[Format, typer.Option("--output", "-o", help="The form of the report.")] = Format.TEXT,
-    kubeconfig: options.Kubeconfig = None,
+    kubeconfig: options.UsersKubeconfig = None,
+    context: options.Context = None,
+    scheduler_namespace: options.SchedulerNamespace = None,
 ) -> None:
     """Show what a change would start, hold back, move, reject or preempt, without touching a cluster.
 
     Exits with 0, or with 2 if the input cannot be used.
     """
     cluster, proposal = cluster or [], proposal or []
+    live = live or bool(kubeconfig or context) or not (cluster or proposal)
     mistakes = [
-        (cluster and (live or kubeconfig), "give either files for the cluster, or --live and --kubeconfig"),
-        (
-            proposal and not (cluster or live or kubeconfig),
-            "name the cluster to apply this to: a snapshot, manifests, or --live",
-        ),
+        (cluster and live, "give either files or a live cluster to start from; put -f before a file that you propose"),
+        (not cluster and not live, "name the cluster to apply this to: a snapshot, manifests, or --live"),
         ("-" in cluster and "-" in proposal, "standard input can be either the cluster or the proposal"),
         (groups and not user, "--as-group needs --as"),
     ]
@@ -67,11 +73,16 @@ def simulate(
         if made:
             options.fail(message, options.USAGE_ERROR)
     overrides, seconds = options.read_overrides(assignments), _read_horizon(horizon)
-    options.read_namespace(namespace)
+    if namespace is not None:
+        options.read_namespace(namespace)
+    if live and scheduler_namespace is not None:
+        options.read_namespace(scheduler_namespace, "--scheduler-namespace")
 
     from yk_shim.cli.simulate import inputs, output
     from yk_shim.cli.simulate.capture import capture
     from yk_shim.cli.simulate.review import reviewer
+    from yk_shim.kube.contexts import require_context
+    from yk_shim.kube.errors import ClusterError
     from yk_shim.runtime.memory import tune_collector
     from yk_shim.sim.change import Change
     from yk_shim.sim.faults import InputError
@@ -81,12 +92,18 @@ def simulate(
     tune_collector()
     notes: list[str] = []
     try:
+        source = require_context(kubeconfig, context) if live else None
+        namespace = namespace or (source.namespace if source else "default")
         change = inputs.read_proposal(proposal, namespace, notes)
         change.overrides, change.removed_nodes = overrides, removed_nodes or []
-        start = inputs.read_cluster(cluster, namespace, notes) if cluster else (capture(kubeconfig, None), Change())
+        start = (
+            (capture(source, scheduler_namespace), Change())
+            if source
+            else inputs.read_cluster(cluster, namespace, notes)
+        )
         proposed = change if proposal or overrides or removed_nodes else None
         report = compare(Base(*start, reviewer()), proposed, reviewer(user, groups or ()), seconds)
-    except InputError as error:
+    except (InputError, ClusterError) as error:
         options.fail(str(error), options.USAGE_ERROR)
     report.notes[:0] = notes
     if user is None and any('user "nobody"' in (pod.proposed.reason or "") for pod in report.pods if not pod.unchanged):
