@@ -45,10 +45,12 @@ def simulate(tmp_path, monkeypatch):
     monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
     thresholds = gc.get_threshold()
 
-    def simulate(*arguments, files=None, stdin=None):
+    def simulate(*arguments, files=None, stdin=None, charset="utf-8"):
         for name, content in (files or {}).items():
             (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return Outcome(CliRunner().invoke(app, ["simulate", *map(str, arguments)], input=stdin, catch_exceptions=False))
+        return Outcome(
+            CliRunner(charset).invoke(app, ["simulate", *map(str, arguments)], input=stdin, catch_exceptions=False)
+        )
 
     yield simulate
     gc.unfreeze()

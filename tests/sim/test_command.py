@@ -78,6 +78,11 @@ def test_users_text_stays_text(predict, output):
     assert text.replace("\n", "").isprintable()
 
 
+def test_a_character_that_the_terminal_lacks_is_escaped(simulate):
+    manifest = json.dumps(pod("a", schedulingGates=[{"name": "日本"}]))
+    assert r"\u65e5\u672c" in simulate("-", stdin=manifest, charset="cp1252").out
+
+
 def broken(kind="Job", template=None, **spec):
     return json.dumps(workload(kind, template or pod("x"), **spec))
 

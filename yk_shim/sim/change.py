@@ -23,6 +23,8 @@ class Edit:
     entries: Mapping[str, str] = field(default_factory=dict)
     replaces: bool = False
     queues: str | None = None
+    # The one that its manifest names, if any.
+    namespace: str = ""
 
 
 @dataclass
@@ -32,6 +34,8 @@ class Change:
     edits: list[Edit] = field(default_factory=list)
     overrides: Mapping[str, str] = field(default_factory=dict)
     objects: list[KubeObject] = field(default_factory=list)
+    # For each node whose manifest has no status, and so is only a part of it: the keys of its spec.
+    node_patches: dict[str, frozenset[str]] = field(default_factory=dict)
     removed_nodes: list[str] = field(default_factory=list)
     workloads: list[Workload] = field(default_factory=list)
 

@@ -22,10 +22,12 @@ from yk_shim.sim.controllers import Controllers
 from yk_shim.sim.defaults import RefusedError, with_priority
 from yk_shim.sim.faults import InputError, seconds_of
 from yk_shim.sim.kinds import BY_STRUCT, KINDS, RankedClass, key_of, title_of
+from yk_shim.sim.redaction import ANNOTATIONS
 from yk_shim.sim.snapshot import Snapshot
 from yk_shim.sim.workloads import Workload
 
 T = TypeVar("T", bound=KubeObject)
+_NAME_LABEL = "kubernetes.io/metadata.name"
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class Run:
         snapshot, manifests = base.snapshot, base.manifests
         self.cluster = cluster = Cluster(seconds_of(snapshot.taken_at))
         self._own_namespace = snapshot.namespace
+        self._knows_home = bool(snapshot.config_maps) or any(edit.namespace for edit in manifests.edits)
         # From manifests, nobody expects a list of all namespaces.
         self._knows_namespaces = bool(snapshot.objects)
         try:
@@ -79,7 +82,7 @@ class Run:
     def apply(self, change: Change, review: Review) -> None:
         cluster = self.cluster
         self._configure(change)
-        self._put(change.objects)
+        self._put([self._patched(each, change) for each in change.objects])
         for name in dict.fromkeys(change.removed_nodes):
             nodes = cluster.store.of(Node)
             if ("", name) not in nodes:
@@ -99,6 +102,12 @@ class Run:
         old = self.configured
         if not change.edits and not change.overrides:
             return
+        for edit in change.edits if self._knows_home else ():
+            if edit.namespace not in ("", self._own_namespace):
+                raise InputError(
+                    f"the scheduler reads no ConfigMap {edit.config_map} in the namespace {edit.namespace}; "
+                    f"write namespace: {self._own_namespace}"
+                )
         try:
             self._config_maps, notes = change.edit(self._config_maps)
             self.configured = new = configure(self._config_maps, change.overrides)
@@ -128,7 +137,9 @@ class Run:
                 case Node():
                     store.put(self._merged_node(each, store.of(Node).get(key_of(each))))
                 case Namespace():
-                    store.put(_labelled(each, {"kubernetes.io/metadata.name": each.metadata.name}))
+                    if old and (lost := _lost(old.metadata, each.metadata)):
+                        self.cluster.notes.append(f"{title_of(each)} is replaced whole, and so loses {', '.join(lost)}")
+                    store.put(_labelled(each, {_NAME_LABEL: each.metadata.name}))
                 case PersistentVolume() if not each.status.phase:
                     store.put(old or replace(each, status=Phased("Available")))
                 case DisruptionBudget() if not each.status.disruptions_allowed:
@@ -136,6 +147,14 @@ class Run:
                     store.put(each)
                 case _:
                     store.put(each)
+
+    def _patched(self, found: KubeObject, change: Change) -> KubeObject:
+        """A manifest that only labels a node neither uncordons it nor takes its taints away."""
+        old, stated = self.cluster.store.of(Node).get(key_of(found)), change.node_patches.get(found.metadata.name)
+        if not isinstance(found, Node) or old is None or stated is None:
+            return found
+        kept = {name: getattr(old.spec, name) for name in ("unschedulable", "taints") if name not in stated}
+        return replace(found, spec=replace(found.spec, **kept))
 
     def _merged_node(self, node: Node, old: Node | None) -> Node:
         """As with kubectl apply, a node keeps the labels and the size that the manifest does not state."""
@@ -193,6 +212,11 @@ class Run:
 
 def _is_placed(workload: Workload) -> bool:
     return bool(workload.pod.spec.node_name) and workload.kind != "DaemonSet"
+
+
+def _lost(old: ObjectMeta, new: ObjectMeta) -> list[str]:
+    labels = old.labels.keys() - new.labels.keys() - {_NAME_LABEL}
+    return sorted(labels | (old.annotations.keys() & ANNOTATIONS) - new.annotations.keys())
 
 
 def _labelled(found: T, labels: dict[str, str]) -> T:

@@ -12,12 +12,13 @@ from admission.review import Kind
 from admission.templates import KINDS, POD, template_path
 from yk_shim.cli.check import configuration
 from yk_shim.cli.check.judge import api_version_of
-from yk_shim.cli.check.labels import metadata_notes, misspelt, name_notes
+from yk_shim.cli.check.labels import metadata_notes, name_notes
 from yk_shim.cli.check.manifests import Manifest
 from yk_shim.cli.check.nodes import fields, items, mapping_at, only, plain, text_at, typed
 from yk_shim.cli.check.offline import report_on_skipping
 from yk_shim.cli.check.report import Note
 from yk_shim.cli.check.workloads import is_workload
+from yk_shim.cli.simulate.slips import slips
 from yk_shim.config.errors import ConfigError
 from yk_shim.config.sources import CONFIG_MAPS
 from yk_shim.config.yaml_nodes import YamlError
@@ -78,12 +79,18 @@ class Reader:
             self._skipped += skipping.skipped
 
     def _read_configuration(self, manifest: Manifest) -> None:
-        notes = configuration.Configuration([], {}).check(manifest).notes
-        self._heed(manifest, notes)
+        if manifest.kind and manifest.name not in CONFIG_MAPS:
+            self._note(
+                manifest,
+                manifest.line,
+                f"{manifest.title} has no effect, as the scheduler reads only {' and '.join(CONFIG_MAPS)}",
+            )
+            return
+        self._heed(manifest, configuration.Configuration([], {}).check(manifest).notes)
         if (entries := configuration.entries_of(manifest)) is None:
             self._change.edits.append(Edit(CONFIG_MAPS[-1], queues=manifest.document.text.removeprefix("\ufeff")))
         elif manifest.name in CONFIG_MAPS:
-            self._change.edits.append(Edit(manifest.name, entries, replaces=True))
+            self._change.edits.append(Edit(manifest.name, entries, replaces=True, namespace=manifest.namespace))
             self.own_namespace = manifest.namespace or self.own_namespace
         else:
             target = CONFIG_MAPS[0] if configuration.is_chart_values(manifest) else CONFIG_MAPS[-1]
@@ -108,6 +115,8 @@ class Reader:
         self._refuse_repeat(manifest, (kind.name, kinds.key_of(found)))
         if uid:
             self._refuse_repeat(manifest, uid)
+        if kind.struct is Node and not written.get("status"):
+            self._change.node_patches[found.metadata.name] = frozenset(fields(mapping_at(manifest.node, "spec")))
         self._change.objects.append(found)
 
     def _read_workload(self, manifest: Manifest) -> None:
@@ -126,10 +135,7 @@ class Reader:
         if not manifest.name:
             raise _mistake_in(manifest, "it has no name; add one")
         template = mapping_at(manifest.node, *template_path(kind))
-        spec = mapping_at(template, "spec")
         self._heed(manifest, [*name_notes(metadata), *metadata_notes(mapping_at(template, "metadata"))])
-        self._heed(manifest, misspelt(mapping_at(manifest.node, "spec"), "replicas", "parallelism", "completions"))
-        self._heed(manifest, misspelt(spec, "schedulerName", "nodeSelector", "nodeName", "affinity", "tolerations"))
         name = manifest.name
         if not text_at(metadata, "name"):
             name += f"{'new' if self._is_proposal else 'old'}{len(self._change.workloads)}"
@@ -137,6 +143,7 @@ class Reader:
             workload = read_workload(manifest.kind, manifest.namespace or self._namespace, name, _plain(manifest))
         except InputError as error:
             raise _mistake_in(manifest, str(error)) from error
+        self._heed(manifest, () if stored else slips(manifest.node, template_path(kind)))
         self._refuse_repeat(manifest, (manifest.kind, (workload.namespace, name)))
         self._pods += workload.count
         if self._pods > MAX_PODS:

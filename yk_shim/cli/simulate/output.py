@@ -1,13 +1,14 @@
 """A report for people, with like pods grouped, or as JSON with every pod."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 import msgspec
 import typer
 
+from yk_shim.cli.ask import terminal
 from yk_shim.cli.check.report import counted
+from yk_shim.model.quantity import parse_thousandths
 from yk_shim.model.resources import MEMORY, VCORE
 from yk_shim.model.text import printable
 from yk_shim.sim.cluster import REPLACING
@@ -32,7 +33,7 @@ _ALL = "-o json lists all"
 
 def print_json(report: Report) -> None:
     """In ASCII, so that no character of a name reaches the terminal as it is."""
-    typer.echo(json.dumps(msgspec.to_builtins(report), indent=2))
+    terminal.print_json(msgspec.to_builtins(report))
 
 
 def print_text(report: Report) -> None:
@@ -47,7 +48,7 @@ def print_text(report: Report) -> None:
     lines += _titled("Queues that change" if report.has_proposal else "Queues", _queue_lines(report))
     notes = [f"  - {note}" for note in report.notes]
     lines += _titled("Notes", _first(notes, _NOTES_SHOWN, "note"))
-    typer.echo("\n".join(lines))
+    terminal.print_lines(lines)
 
 
 def _headline(report: Report) -> Iterator[str]:
@@ -161,13 +162,20 @@ def _queue_row(queue: QueueChange, resources: list[str]) -> list[str]:
     def cells(use: QueueUse | None) -> list[str]:
         if use is None:
             return ["0"] * (2 + len(resources))
-        amounts = (use.used.get(name, "0") + (f" of {use.max[name]}" if name in use.max else "") for name in resources)
+        amounts = (
+            _short(name, use.used.get(name, "0")) + (f" of {_short(name, use.max[name])}" if name in use.max else "")
+            for name in resources
+        )
         return [f"{use.running:,}", f"{use.waiting:,}", *amounts]
 
     before, after = queue.unchanged, queue.proposed
     mark = " (new)" if before is None else " (gone)" if after is None else " (draining)" if after.draining else ""
     pairs = zip(cells(before), cells(after), strict=True)
     return [queue.path + mark, *(new if old == new else f"{old} -> {new}" for old, new in pairs)]
+
+
+def _short(resource: str, written: str) -> str:
+    return terminal.rounded(resource, parse_thousandths(written) // 1000) if resource == MEMORY else written
 
 
 def _first(lines: list[str], count: int, noun: str) -> list[str]:
