@@ -69,9 +69,12 @@ def test_the_demo_runs_stays_up_for_kubectl_and_cleans_up(site, tmp_path):
             assert "<title>yk-shim</title>" in fetch(address)
             counts = json.loads(fetch(f"{address}ws/v1/overview/pods"))["counts"]
             assert all(counts[status] for status in ("running", "quota", "no-node", "held", "rejected", "preempted"))
-            pasted = "\n".join(line for line in invitation.splitlines() if "SERVER" in line or "explain" in line)
+            pasted = "\n".join(line for line in invitation.splitlines() if "export" in line or "  yk-shim " in line)
+            pasted += "\nkubectl yk --version"
             path = {"PATH": f"{Path(sys.executable).parent}:{env['PATH']}"}
-            assert "root.analytics.etl" in subprocess.check_output(["sh"], input=pasted, env=env | path, text=True)
+            answers = subprocess.check_output(["sh", "-e"], input=pasted, env=env | path, text=True)
+            assert "raise the max vcore of queue root.analytics.etl" in answers
+            assert "node gpu-01 is removed" in answers
 
             os.kill(demo.pid, signal.SIGTERM)
             assert demo.wait(timeout=60) == 0

@@ -239,6 +239,7 @@ def test_loading_empty_stale_and_failed(visit, site):
         "pods?status=late": 'Invalid status "late"',
         "pods/team/nobody": "team/nobody",
         "nodes": "The cluster has no nodes",
+        "pods/../clusters": "no such view",
         "conflicts": "No metadata conflicts",
         "shadow": "This scheduler is no shadow",
         "constructor/%": "no such view",

@@ -46,10 +46,12 @@ def test_applications(ask, cluster, teams):
     assert heading == "NAMESPACE APPLICATION QUEUE USER STATE RUNNING WAITING GANG HOLDS AGE WHY"
     assert web.startswith("shop web root.shop team Running 1 0 - 1 vcore, 128Mi memory ")
     assert trainer.startswith("team-ml trainer root.data.adhoc anabel Running 1 0 ")
-    assert "/2 2 vcore, 256Mi memory " in trainer
+    assert " started 2 vcore, 256Mi memory " in trainer
     assert etl.startswith("team etl root.data.reports ana Running 4 1 - 4 vcore, 512Mi memory ")
     assert etl.endswith("uses 4 of its max of 4")
     assert ask("apps", "-n", "shop").lines[0].endswith("WAITING HOLDS AGE")
+    cluster.pod("forming", annotations=gang(3), namespace="lab")
+    assert " Accepted 0 1 1/3 " in ask("apps", "-n", "lab").lines[1]
 
 
 @pytest.mark.parametrize(

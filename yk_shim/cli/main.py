@@ -1,5 +1,8 @@
 """The `yk-shim` command."""
 
+import errno
+import os
+import sys
 from typing import Annotated
 
 import typer
@@ -12,6 +15,7 @@ from yk_shim.cli.scheduler import scheduler
 from yk_shim.cli.simulate import simulate
 from yk_shim.cli.snapshot import snapshot
 from yk_shim.cli.webhook import webhook
+from yk_shim.model.text import printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (scheduler, webhook, check, explain, queues, apps, simulate, snapshot, demo):
@@ -34,8 +38,22 @@ def _root(
 
 
 def main() -> None:
-    app(prog_name="yk-shim")
+    _run("yk-shim")
 
 
 def main_as_plugin() -> None:
-    app(prog_name="kubectl yk")
+    _run("kubectl yk")
+
+
+def _run(name: str) -> None:
+    try:
+        app(prog_name=name)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        # Else Python tries to write the rest again as it exits, and complains of that too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        print(
+            f"yk-shim: cannot write {printable(str(error.filename or 'the output'))}: {error.strerror}", file=sys.stderr
+        )
+        sys.exit(1)

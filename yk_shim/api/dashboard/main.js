@@ -32,6 +32,8 @@ const state = { path: undefined, shown: undefined, at: undefined, failure: undef
 let typing;
 
 function viewAt(path) {
+  // In the address of a request, such a part would lead to another route.
+  if (path.some((part) => part === "." || part === "..")) return MISSING;
   if (path[0] === "pods" && path.length === 3) return explanation;
   return (path.length < 2 && VIEWS.get(path[0] ?? "")) || MISSING;
 }

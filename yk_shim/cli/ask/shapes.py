@@ -113,6 +113,7 @@ class Queue(_Shape):
 class Gang(_Shape):
     size: int
     placed: int
+    started: bool
 
 
 class Application(_Shape):

@@ -31,11 +31,16 @@ def _share(resource: str, used: int, most: int | None) -> str:
     return f"{rounded(resource, used)}/{'-' if most is None else rounded(resource, most)}"
 
 
+def _progress(gang: shapes.Gang) -> str:
+    """Once it has started, its members have taken the placeholders' places."""
+    return "started" if gang.started else f"{gang.placed}/{gang.size}"
+
+
 def application_table(applications: Sequence[shapes.Application], now: float) -> Iterator[str]:
     def row(app: shapes.Application) -> list[str]:
         return [
             *(app.namespace, app.id, app.queue, app.user, app.state, str(app.running), str(app.waiting)),
-            f"{app.gang.placed}/{app.gang.size}" if app.gang else "",
+            _progress(app.gang) if app.gang else "",
             amounts(app.used, without=PODS),
             age(now - app.submitted / 1e9),
             app.message,

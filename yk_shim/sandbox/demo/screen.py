@@ -88,14 +88,15 @@ class Screen:
         self.say("\nIn another terminal:\n", "bold")
         # `make demo` does not put it on the PATH.
         installed = Path(sys.argv[0]).absolute()
-        own_command = shlex.quote(str(installed)) if installed.name == "yk-shim" else "yk-shim"
-        command = shlex.join([str(kubectl), f"--kubeconfig={kubeconfig}"])
+        path = f' PATH={shlex.quote(str(installed.parent))}:"$PATH"' if installed.name == "yk-shim" else ""
         for line in (
-            f"alias kubectl={shlex.quote(command)}",
+            # With a flag in the alias, `kubectl yk` would fail, and `snapshot` would read the user's own cluster.
+            f"export KUBECONFIG={shlex.quote(str(kubeconfig))}; alias kubectl={shlex.quote(shlex.quote(str(kubectl)))}",
+            f"export YK_SHIM_SERVER={scheduler_url}{path}",
             "kubectl get pods --all-namespaces",
             f"kubectl run mine --image=pause -l {keys.QUEUE}=root.batch,queue=x",
-            f"export YK_SHIM_SERVER={scheduler_url}",
-            f"{own_command} explain {WAITING_POD}",
+            f"yk-shim explain {WAITING_POD}",
+            "yk-shim simulate --live --remove-node gpu-01",
             f"curl {scheduler_url}/metrics",
         ):
             self._console.print(f"  {line}", soft_wrap=True)  # A line break would spoil it for pasting.
