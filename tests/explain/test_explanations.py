@@ -216,6 +216,7 @@ def test_a_member_is_told_what_its_whole_gang_lacks():
     ]
     assert operator.advice("m-1") == ["raise the max vcore of queue root.a from 4 to 7"]
     assert found["remedy"]["rehearsed"]
+    assert found["place"]["message"] == "its gang is first in queue root.a, by priority, then by age"
 
 
 def test_a_gang_that_fits_only_in_part_accounts_for_every_node():
@@ -292,9 +293,11 @@ def test_a_preempted_pod_is_told_for_whom_also_after_it_has_gone():
 )
 def test_a_held_pod_has_no_place_in_line(details, why):
     operator, cluster = full_node()
-    cluster.pod("p", **details)
+    cluster.pod("p", queue="root.team", **details)
     found = operator.explain("p")
     assert found["blockers"] == [{"kind": "pod", "message": why}]
+    assert found["queue"]["value"] == ""
+    assert found["queue"]["message"].endswith('asks for "root.team", and no placement rule has given it one')
     assert "place" not in found
 
 

@@ -90,7 +90,6 @@ class Application:
     arrival: int
     # The UID of its first pod.
     originator: str
-    placement: Placement | None = None
     state: AppState = AppState.NEW
     history: tuple[str, ...] = ()
     tasks: dict[str, Task] = field(default_factory=dict)
@@ -111,6 +110,7 @@ class Application:
     resource_seconds: dict[tuple[str, str], Total] = field(default_factory=dict)
     # Why its framework gives it no gang.
     gang_problem: str = ""
+    placement: Placement | None = None
 
     @property
     def id(self) -> str:

@@ -11,7 +11,7 @@ from yk_shim.core.gang.record import Gang
 from yk_shim.core.journal import Change, Journal
 from yk_shim.core.ledger import Ledger
 from yk_shim.core.preemption.protections import Protections
-from yk_shim.core.queues.placement import PlacementError, place
+from yk_shim.core.queues.placement import PlacementError, placement_of
 from yk_shim.core.queues.queue import Queue
 from yk_shim.core.queues.tree import QueueTree
 from yk_shim.core.records import Application, Departure, Submission, Task
@@ -107,13 +107,13 @@ class State:
     def open_application(self, submission: Submission, first: Task) -> Application:
         """Raises PlacementError."""
         try:
-            placement = place(self.queues, submission)
+            placement = placement_of(self.queues, submission)
         except PlacementError as error:
             self.chronicle.rejected(submission, str(error))
             raise
         queue = self.queues.provide(placement.path)
         app = self.applications[submission.app_id] = Application(
-            submission, queue, first.created, first.arrival, first.ref.uid, placement
+            submission, queue, first.created, first.arrival, first.ref.uid, placement=placement
         )
         self.queues.enter(app)
         self.ledger.open_accounts(app)

@@ -132,9 +132,13 @@ def _read(path: Path) -> tuple[Path, _File] | None:
 def _private_copy(content: bytes) -> Path:
     """A pipe, as in `--kubeconfig <(vault read ...)`, can be read only once."""
     descriptor, name = tempfile.mkstemp(prefix="kubeconfig-")
-    atexit.register(Path(name).unlink, missing_ok=True)
-    with os.fdopen(descriptor, "wb") as copy:
+    with os.fdopen(descriptor, "wb", closefd=False) as copy:
         copy.write(content)
+    # With no name, the credentials go with the process however it ends.
+    if (nameless := Path(f"/proc/self/fd/{descriptor}")).exists():
+        Path(name).unlink()
+        return nameless
+    atexit.register(Path(name).unlink, missing_ok=True)
     return Path(name)
 
 

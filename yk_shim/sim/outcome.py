@@ -110,7 +110,7 @@ def _queues_after_restart(state: State, document: QueueDocument) -> dict[Applica
     fresh.load_queues(document)
     for app in state.applications.values():
         try:
-            path = place(fresh.queues, replace(app.submission, forced=bool(app.allocated))).path
+            path = place(fresh.queues, replace(app.submission, forced=bool(app.allocated)))
             fresh.queues.provide(path)
         except PlacementError:
             path = ""

@@ -212,8 +212,12 @@ def _place(state: State, task: Task, cohort: Cohort) -> Work[reply.Place]:
     properties = queue.config.properties
     by = "by share, then age" if properties.sort_policy == "fair" else "by age"
     order = f"by priority, then {by}" if properties.sort_by_priority else by
-    subject = "its gang is " if task.placeholder else ""
-    return reply.Place(ahead + 1, waiting, f"{subject}number {ahead + 1} of {waiting} waiting in {queue}, {order}")
+    where = f"number {ahead + 1} of {waiting} waiting in {queue}"
+    if task.placeholder:
+        where = (
+            f"its gang comes after {ahead} of the pods waiting in {queue}" if ahead else f"its gang is first in {queue}"
+        )
+    return reply.Place(ahead + 1, waiting, f"{where}, {order}")
 
 
 def _room(state: State, lacks: list[blockers.Shortfall], shape: Shape | None) -> Work[reply.Room | None]:

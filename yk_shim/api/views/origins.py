@@ -38,10 +38,12 @@ def queue(pod: ObjectMeta, metadata: Metadata, first: Submission | None, path: s
     sources = list(_statements(pod, metadata, "queue", metadata.queue))
     asked = metadata.queue or ""
     message = f"{_winner(sources)} asks for {quoted(asked)}" if asked else "the pod names no queue"
-    if first is not None and asked.lower() != (first.queue or "").lower():
+    if not path:
+        message += ", and no placement rule has given it one"
+    elif first is not None and asked.lower() != (first.queue or "").lower():
         wanted = f"asked for {quoted(first.queue)}" if first.queue else "named none"
         message += f", but an application's queue is chosen for its first pod, which {wanted}"
-    return reply.Origin(path or asked, message, sources)
+    return reply.Origin(path, message, sources)
 
 
 def placement(placed: Placement) -> reply.Placement:

@@ -20,8 +20,12 @@ class _NoMatchError(Exception):
     """This rule does not apply; the next one is tried."""
 
 
-def place(tree: QueueTree, submission: Submission) -> Placement:
-    """A leaf, which may not exist yet. Pods that already run always get one."""
+def place(tree: QueueTree, submission: Submission) -> str:
+    """The path of a leaf, which may not exist yet. Pods that already run always get one."""
+    return placement_of(tree, submission).path
+
+
+def placement_of(tree: QueueTree, submission: Submission) -> Placement:
     try:
         return _by_rules(tree, submission)
     except PlacementError as error:

@@ -48,7 +48,7 @@ def of_queue(tree: QueueTree, pod: Pod, submission: Submission) -> Remedy | None
 
 def _path_for(tree: QueueTree, submission: Submission) -> str | None:
     try:
-        return place(tree, submission).path
+        return place(tree, submission)
     except PlacementError:
         return None
 
