@@ -12,7 +12,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(VENV)/demo.installed
 	$(BIN)/yk-shim demo $(ARGS)
 
-test: check e2e
+# The end-to-end tests often wait, and the linters fit into those gaps.
+test: unit
+	$(MAKE) --no-print-directory -j2 lint e2e
 
 # Everything that needs no control plane.
 check: lint unit

@@ -75,6 +75,8 @@ def new_namespace(sandbox):
     sandbox.control_plane.api_server.start()
     for namespace in made:
         namespace.empty()
+        # `check --live` and `snapshot` look for the scheduler's ConfigMaps in every namespace.
+        sandbox.api.delete(f"/api/v1/namespaces/{namespace.name}/configmaps")
 
 
 @pytest.fixture
