@@ -72,6 +72,10 @@ class TestCompaction:
         assert rig.proxy.matching(BINDS) == []
 
 
+def _cores_of(rig, name):
+    return [node["capacity"]["vcore"] for node in rig.scheduler.rest("nodes") if node["nodeID"] == name]
+
+
 def test_09_pods_and_a_node_are_replaced_under_their_names(rig):
     """One old pod is about to be bound, one to be failed and one to be evicted."""
     namespace, here, there = rig.namespace, {"pool": "here"}, {"pool": "there"}
@@ -87,8 +91,7 @@ def test_09_pods_and_a_node_are_replaced_under_their_names(rig):
     writes.wait_held(3)
     old += [pod for pod in namespace.pods() if condition(pod, "DisruptionTarget")]
 
-    watches = rig.cut_off(r"^GET /api/v1/(pods|nodes)\?.*watch=true")
-    watches.wait_held(2)
+    node_watch, pod_watch = (rig.cut_off(rf"^GET /api/v1/{kind}\?.*watch=true") for kind in ("nodes", "pods"))
     rig.api.delete("/api/v1/nodes/reused")
     rig.sandbox.kubelet.register(objects.node("reused", cpu="1", labels=here))
     for pod in old:
@@ -100,7 +103,10 @@ def test_09_pods_and_a_node_are_replaced_under_their_names(rig):
     wait_until(lambda: all(call.status for call in rig.proxy.matching(late_writes)), "the late writes to arrive")
     assert [namespace.pod(name_of(pod)) for pod in new] == new
 
-    watches.open(EXPIRED)
+    # Nodes first: while only their watch is down, pods are placed by the last view of them.
+    node_watch.open(EXPIRED)
+    wait_until(lambda: _cores_of(rig, "reused") == [1000], "the new node to be seen")
+    pod_watch.open(EXPIRED)
     namespace.wait_bound("urgent")
     namespace.wait_unscheduled("to-bind", "Unschedulable")
     rig.check()
