@@ -9,6 +9,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from e2e.builders import deployment
+from e2e.roles import kubeconfig_with
 from yk_shim.model import keys
 from yk_shim.sandbox.binaries import find_program
 from yk_shim.sandbox.objects import pod
@@ -16,7 +17,6 @@ from yk_shim.sandbox.release import NAMESPACE
 from yk_shim.sandbox.waiting import wait_until
 
 ROOT = Path(__file__).parents[1]
-RBAC = "/apis/rbac.authorization.k8s.io/v1"
 CONFLICT = {"labels": {keys.QUEUE: "root.a", "queue": "root.b"}}
 
 
@@ -26,7 +26,7 @@ def check(*arguments, stdin=None):
 
 
 @pytest.fixture
-def auditor(sandbox, api, namespace):
+def auditor(sandbox, namespace):
     """`auditor()` is a kubeconfig with the example's role, which can only list."""
 
     def auditor(without=None):
@@ -35,12 +35,7 @@ def auditor(sandbox, api, namespace):
         assert {verb for rule in role["rules"] for verb in rule["verbs"]} == {"list"}
         for rule in role["rules"]:
             rule["resources"] = [resource for resource in rule["resources"] if resource != without]
-        api.create(f"{RBAC}/clusterroles", role | {"metadata": {"name": name}})
-        api.create(f"/api/v1/namespaces/{namespace.name}/serviceaccounts", {"metadata": {"name": name}})
-        subject = {"kind": "ServiceAccount", "namespace": namespace.name, "name": name}
-        binding = {"metadata": {"name": name}, "roleRef": {"kind": "ClusterRole", "name": name}, "subjects": [subject]}
-        api.create(f"{RBAC}/clusterrolebindings", binding)
-        return sandbox.control_plane.kubeconfig_for(namespace.name, name)
+        return kubeconfig_with(sandbox, role, namespace.name, name)
 
     return auditor
 

@@ -11,13 +11,13 @@ from ruamel.yaml import YAML
 
 from e2e.builders import queue_values
 from e2e.flink.operators import install_operator_crds
+from e2e.roles import RBAC, kubeconfig_with
 from yk_shim.kube.errors import ApiError
 from yk_shim.model import keys
 from yk_shim.sandbox.objects import condition, gang_annotations, node_of, pod
 from yk_shim.sandbox.release import NAMESPACE
 from yk_shim.sandbox.waiting import wait_until
 
-RBAC = "/apis/rbac.authorization.k8s.io/v1"
 ROLE = Path(__file__).parents[1] / "examples/snapshot-role.yaml"
 CANARY = "hunter2-canary"
 LAST_APPLIED = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps({"env": CANARY})}
@@ -29,16 +29,11 @@ def yk_shim(*arguments):
 
 
 @pytest.fixture
-def reader(sandbox, api, namespace):
+def reader(sandbox, namespace):
     """A kubeconfig with the example's role, which can only list."""
     name, role = f"snapshot-{namespace.name}", YAML(typ="safe").load(ROLE)
     assert {verb for rule in role["rules"] for verb in rule["verbs"]} == {"list"}
-    api.create(f"{RBAC}/clusterroles", role | {"metadata": {"name": name}})
-    api.create(f"/api/v1/namespaces/{namespace.name}/serviceaccounts", {"metadata": {"name": name}})
-    subject = {"kind": "ServiceAccount", "namespace": namespace.name, "name": name}
-    binding = {"metadata": {"name": name}, "roleRef": {"kind": "ClusterRole", "name": name}, "subjects": [subject]}
-    api.create(f"{RBAC}/clusterrolebindings", binding)
-    return sandbox.control_plane.kubeconfig_for(namespace.name, name)
+    return kubeconfig_with(sandbox, role, namespace.name, name)
 
 
 @pytest.fixture

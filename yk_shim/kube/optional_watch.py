@@ -27,7 +27,6 @@ class OptionalWatch(Watch[T]):
         on_seen: Callable[[T], None],
         on_gone: Callable[[ObjectMeta], None],
         timeout_seconds: Callable[[], int],
-        field_selector: str = "",
         label_selector: str = "",
         on_problem: Callable[[str], None] = lambda _: None,
     ) -> None:
@@ -38,7 +37,6 @@ class OptionalWatch(Watch[T]):
             on_seen=on_seen,
             on_gone=on_gone,
             timeout_seconds=timeout_seconds,
-            field_selector=field_selector,
             label_selector=label_selector,
         )
         self.problem = ""

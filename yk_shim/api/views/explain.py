@@ -129,10 +129,11 @@ def _of_held(engine: Engine, task: Task) -> reply.Explanation:
         message = "it has only just arrived, or its namespace has not been seen yet"
     else:
         message, remedy = task.reason.message, _correction(engine, task.pod, task.reason.condition)
-    forming = task.app is not None and task.app.gang is not None and task in task.app.gang.waiting
-    found = [reply.Blocker("gang" if forming else "pod", message)]
-    if forming and task.app and task.app.gang and task.app.gang.fault:
-        found.append(reply.Blocker("gang", task.app.gang.fault))
+    gang = task.app.gang if task.app else None
+    if gang is not None and task in gang.waiting:
+        found = [reply.Blocker("gang", text) for text in (message, gang.fault) if text]
+    else:
+        found = [reply.Blocker("pod", message)]
     basics = _basics_of(engine, task, task.created)
     return replace(basics, message=message, blockers=found, remedy=remedies.remedy(remedy) if remedy else None)
 

@@ -12,6 +12,7 @@ from yk_shim.core.gang.record import Gang
 from yk_shim.core.records import Application, Cohort, Task
 from yk_shim.core.state import State
 from yk_shim.engine.explain.changes import APPLICATIONS
+from yk_shim.fit.filters import resources
 from yk_shim.fit.nodes import Nodes
 from yk_shim.fit.shape import Shape
 from yk_shim.model.reasons import NoNode
@@ -60,8 +61,9 @@ def lack_of_node(nodes: Nodes, task: Task) -> tuple[Shape, NoNode] | None:
 def lack_of_nodes_for(nodes: Nodes, gang: Gang) -> tuple[Shape, NoNode] | None:
     if not gang.cohorts or nodes_for_whole(nodes, gang):
         return None
-    shape = min((cohort.line.shape for cohort in gang.cohorts), key=lambda shape: int(nodes.fitting(shape).sum()))
-    no_node, fitting = nodes.explain(shape), int(nodes.fitting(shape).sum())
+    counts = {cohort.line.shape: int(nodes.fitting(cohort.line.shape).sum()) for cohort in gang.cohorts}
+    shape = min(counts, key=counts.__getitem__)
+    no_node, fitting = nodes.explain(shape), counts[shape]
     partly = (("with room for only part of the gang", fitting),) if fitting else ()
     return shape, replace(no_node, causes=(*no_node.causes, *partly), gang=gang.size)
 
@@ -117,9 +119,8 @@ def holders_on(state: State, shape: Shape) -> Generator[None, None, list[Holding
 
 def scarcest(nodes: Nodes, shape: Shape) -> str | None:
     """The resource of which the nodes that could hold the shape have least free, for its size."""
-    table, allowed = nodes.table, nodes.static_mask(shape)
-    for resource, amount in shape.demands:
-        allowed = allowed & table.at_least(table.capacity, resource, amount)
+    table, allowed = nodes.table, nodes.static_mask(shape).copy()
+    resources.narrow(allowed, table, table.capacity, shape)
     if not allowed.any():
         return None
     return min(shape.demands, key=lambda demand: int(table.free[demand[0]][allowed].sum()) / demand[1])[0]
